@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.24)
+project(bitwright VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+option(BITWRIGHT_TESTS "Build the tests" OFF)
+
+include(cmake/dependencies.cmake)
+include(cmake/folder.cmake)
+
+bitwright_folder(base USES fmt::fmt Threads::Threads)
+bitwright_folder(numerics USES bitwright_base hwy::hwy OpenBLAS::OpenBLAS)
+bitwright_folder(ir USES bitwright_numerics)
+bitwright_folder(plan USES bitwright_ir nlohmann_json::nlohmann_json)
+bitwright_folder(formats/onnx USES bitwright_plan ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+bitwright_folder(data USES bitwright_formats_onnx JPEG::JPEG PNG::PNG ZLIB::ZLIB)
+bitwright_folder(runtime USES bitwright_formats_onnx onnxruntime_headers ${CMAKE_DL_LIBS})
+bitwright_folder(report USES bitwright_plan)
+bitwright_folder(algorithms USES bitwright_runtime bitwright_data bitwright_report)
+bitwright_folder(api USES bitwright_algorithms)
+bitwright_folder(cli USES bitwright_api CLI11::CLI11)
+
+bitwright_embed_targets(bitwright_plan)
+target_compile_definitions(bitwright_api PRIVATE BITWRIGHT_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,36 @@
+// How closely, and how fast, one model follows another.
+#pragma once
+
+#include <memory>
+
+#include "bitwright/data/samples.h"
+#include "bitwright/report/report.h"
+#include "bitwright/runtime/runner.h"
+
+namespace bitwright {
+
+/// A runner with its interface. An input or output with an encoding holds codes.
+struct LoadedModel {
+  std::string name;
+  std::shared_ptr<const Runner> runner;
+  std::vector<Value> inputs;
+  std::vector<Value> outputs;
+};
+
+/// Runs a sample that was read for `sample_inputs`, another model's inputs or this one's. It matches inputs by name, or
+/// else by position, and converts them to this model's types and encodings. Outputs come back as real numbers.
+std::vector<Tensor> run_real(const LoadedModel& model, const std::vector<Value>& sample_inputs, const Sample& sample);
+
+/// Streams `samples`, which were read for `reference`, through both models. Outputs are matched by name, or else by
+/// position.
+std::vector<OutputReport> compare_outputs(const LoadedModel& reference, const LoadedModel& other,
+                                          const Samples& samples, const Workers& workers);
+
+/// The best of alternating runs, for about half a second.
+Speed compare_speed(const LoadedModel& reference, const LoadedModel& other, const Sample& sample,
+                    const Workers& workers);
+
+/// Adds a failure for each output that collapsed, and warnings for a lesser loss and for a result slower than float.
+void judge(Report& report);
+
+}  // namespace bitwright

@@ -1,0 +1,95 @@
+// What bitwright does. Each function is one command of the program. All throw bitwright::Error.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "bitwright/api/recipe.h"
+#include "bitwright/base/error.h"
+#include "bitwright/base/monitor.h"
+#include "bitwright/data/data.h"
+#include "bitwright/report/inspection.h"
+#include "bitwright/report/report.h"
+
+namespace bitwright {
+
+/// A model file, or the content of one.
+struct Model {
+  Model(std::filesystem::path file) : path(std::move(file)) {}  // NOLINT(google-explicit-constructor)
+  Model(const std::string& file) : path(file) {}                // NOLINT(google-explicit-constructor)
+  Model(const char* file) : path(file) {}                       // NOLINT(google-explicit-constructor)
+  explicit Model(Bytes content) : bytes(std::move(content)) {}
+
+  std::filesystem::path path;  ///< Empty for a model in memory.
+  Bytes bytes;
+};
+
+/// A quantized model that has not been saved yet.
+class Result {
+ public:
+  struct State;
+  explicit Result(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  const Report& report() const;
+  /// Replaces `path` atomically. Refuses to replace the model that was quantized.
+  void save(const std::filesystem::path& path) const;
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+/// Thrown, with the kind Rejected, when a result fails its check.
+class Rejected : public Error {
+ public:
+  explicit Rejected(Report report);
+  const Report& report() const { return *report_; }
+
+ private:
+  std::shared_ptr<const Report> report_;
+};
+
+/// Without `eval_data`, the result is judged on a share that is kept out of `data`.
+Result quantize(const Model& model, const Data& data = {}, const Recipe& recipe = {}, const Data& eval_data = {},
+                const Monitor& monitor = {});
+
+/// Throws now what Result::save(output) would throw after the work: the path is not writable, has another format's
+/// suffix, or is one of the model's own files.
+void require_saveable(const Model& model, const std::filesystem::path& output);
+
+/// Writes statistics for Recipe::stats, and returns the number of samples.
+size_t calibrate(const Model& model, const Data& data, const std::filesystem::path& output, const Recipe& recipe = {},
+                 const Monitor& monitor = {});
+
+/// Throws Rejected when `other` has collapsed or misses a budget, unless `recipe.keep_failed`.
+Report compare(const Model& reference, const Model& other, const Data& data, const Recipe& recipe = {},
+               const Monitor& monitor = {});
+
+Inspection inspect(const Model& model);
+
+/// An empty `target` means the format's default.
+Verification verify(const Model& model, const std::string& target = "");
+
+/// One array per output, holding real numbers also where the file's output is quantized. The first axis counts samples.
+NamedArrays run(const Model& model, const Data& data, const Recipe& recipe = {}, const Monitor& monitor = {});
+
+/// The same, written to an .npz file. Returns the number of samples.
+size_t run_to_file(const Model& model, const Data& data, const std::filesystem::path& output, const Recipe& recipe = {},
+                   const Monitor& monitor = {});
+
+struct TargetSummary {
+  std::string name;
+  std::string format;
+  std::string description;
+};
+std::vector<TargetSummary> targets();
+/// A target as a complete JSON file, ready to edit.
+std::string target_json(const std::string& name);
+
+/// Names the libonnxruntime to load, unless the environment variable BITWRIGHT_ONNXRUNTIME does.
+void use_onnxruntime(const std::filesystem::path& library);
+
+std::string version();
+
+}  // namespace bitwright

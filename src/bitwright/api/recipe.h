@@ -1,0 +1,59 @@
+// The user's wishes. Each field has the same name on the command line, in a recipe file and in Python.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bitwright/data/data.h"
+
+namespace bitwright {
+
+/// An empty text means the default. docs/options.md describes each field.
+struct Recipe {
+  std::string precision;  ///< "int8" with data or statistics, else "w8".
+  std::string target;     ///< A built-in name or a JSON file; the default follows the model's format.
+  std::string effort = "default";
+  std::string ranges = "auto";
+  std::string granularity = "channel";
+  std::string placement = "smart";
+
+  /// Applied in this order, and the last match wins. An entry of `layer` is GLOB=PRECISION or op:TYPE=PRECISION,
+  /// where the precision may be "float".
+  std::vector<std::string> exclude_op;
+  std::vector<std::string> exclude;
+  std::vector<std::string> layer;
+
+  std::vector<std::string> input_type;   ///< TYPE or NAME=TYPE.
+  std::vector<std::string> output_type;  ///< The same.
+  std::vector<std::string> input_shape;  ///< NAME=1x3x224x224; NAME= may be left out for a lone input.
+  std::vector<std::string> outputs;      ///< Tensors at which to cut the model.
+  std::string external_data;
+
+  ImageOptions images;
+  int64_t samples = 0;  ///< A seeded draw of this many; 0 takes all.
+  int64_t seed = 0;
+  int64_t threads = 0;  ///< 0 takes all cores.
+
+  /// Budgets, which only compare() takes.
+  std::optional<double> min_snr;
+  std::optional<double> max_flips;
+  std::optional<double> max_size;
+
+  std::vector<std::string> stats;   ///< Files written by calibrate().
+  std::vector<std::string> report;  ///< Files to write the report to, also when the check fails.
+  bool no_check = false;
+  bool keep_failed = false;
+};
+
+/// Throws an Error of kind Usage for a value that no model could make valid.
+void validate(const Recipe& recipe);
+
+/// `base` with the options of a JSON object laid over it. `source` names the text in messages.
+Recipe recipe_from_json(const std::string& text, const std::string& source, Recipe base = {});
+
+/// A recipe file: the options that shape the result, without those that belong to one run.
+std::string to_json(const Recipe& recipe);
+
+}  // namespace bitwright

@@ -1,0 +1,4 @@
+// The library's one header. Start at api/commands.h.
+#pragma once
+
+#include "bitwright/api/commands.h"  // IWYU pragma: export

@@ -1,0 +1,36 @@
+// Data bound to a model's inputs: counted, in a fixed order, and read one sample at a time.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "bitwright/base/workers.h"
+#include "bitwright/data/data.h"
+#include "bitwright/ir/graph.h"
+
+namespace bitwright {
+
+/// One tensor per input of the model, in its order, of its type and fitting its shape. All floats are finite.
+using Sample = std::vector<Tensor>;
+
+struct Samples {
+  size_t count = 0;
+  /// May be called from several threads at once. Throws an Error that names the sample.
+  std::function<Sample(size_t)> read;
+  /// For messages: "calib/0007.npz", "digits.npz[7]".
+  std::function<std::string(size_t)> name;
+  std::vector<std::string> warnings;  ///< Such as files that were skipped.
+};
+
+/// Reads no more than it needs to count the samples and check the first. A stream is spooled to a temporary file.
+/// Throws when there is data but no sample in it; no data gives no samples.
+///
+/// For an input with an encoding, float data is quantized and data of the input's own type passes as it is.
+Samples open_samples(const Data& data, const std::vector<Value>& inputs, const ImageOptions& images,
+                     const Workers& workers);
+
+/// The samples at `indices`, in that order.
+Samples select(Samples samples, std::vector<size_t> indices);
+
+}  // namespace bitwright

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "bitwright/ir/graph.h"
+
+namespace bitwright::onnx_format {
+
+/// Fills in the types and shapes that libonnx can infer, in every body. What it cannot infer stays as it was, and a
+/// model that it rejects or that is too new for it comes back unchanged. Ids stay valid.
+Graph infer_shapes(Graph graph);
+
+}  // namespace bitwright::onnx_format

@@ -1,0 +1,47 @@
+// What shared code may know about a node. Each format fills this in from a table, so no algorithm compares op names.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "bitwright/ir/graph.h"
+
+namespace bitwright {
+
+/// What an input is to its node.
+enum class Role : uint8_t {
+  Other,      ///< Indices, sizes and settings: never quantized.
+  Data,       ///< Real numbers, computed or constant.
+  Weight,     ///< The constant factor of a layer.
+  Bias,       ///< Added to the product of a layer's first Data input and its Weight.
+  ShapeOnly,  ///< Only its shape is read, so any encoding will do.
+};
+
+enum class OpKind : uint8_t {
+  Other,
+  Layer,       ///< Sums products of its Data input and a constant Weight.
+  Move,        ///< Copies or selects elements, and computes nothing.
+  Clamp,       ///< Limits its input to `clamp`, and does nothing else.
+  Conversion,  ///< Quantizes or dequantizes.
+};
+
+struct Traits {
+  OpKind kind = OpKind::Other;
+  std::vector<Role> roles;  ///< One per input.
+  /// The weight's axis that counts output channels; -1 if no axis does.
+  int weight_axis = -1;
+  /// For a layer: how many channels it reads and writes in all, and in how many independent groups.
+  int64_t input_channels = 0;
+  int64_t output_channels = 0;
+  int64_t groups = 1;
+  /// The limits that the node itself puts on its output.
+  Range clamp = Range::unbounded();
+
+  /// The first input with this role, or -1.
+  int find(Role role) const {
+    const auto found = std::ranges::find(roles, role);
+    return found == roles.end() ? -1 : static_cast<int>(found - roles.begin());
+  }
+};
+
+}  // namespace bitwright

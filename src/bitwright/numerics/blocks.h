@@ -1,0 +1,48 @@
+// The one loop behind per-tensor, per-channel and blockwise arithmetic.
+#pragma once
+
+#include <algorithm>
+
+#include "bitwright/numerics/encoding.h"
+
+namespace bitwright {
+
+/// Cuts a row-major tensor into runs of neighbouring elements that lie in one block, and calls
+/// `visit(first, count, block)` for each in order.
+template <class Visit>
+void for_each_run(const Shape& shape, const Granularity& granularity, Visit visit) {
+  const int64_t total = element_count(shape);
+  if (total == 0) return;
+  const Shape blocks = granularity.blocks(shape);
+  int last = static_cast<int>(shape.size()) - 1;  // the innermost axis that is cut
+  int64_t inner = 1;
+  for (; last >= 0 && blocks[last] == 1; --last) inner *= shape[last];
+  if (last < 0) return visit(int64_t{0}, total, int64_t{0});
+
+  const int64_t row_size = shape[last] * inner;
+  const int64_t run = granularity.block[last] * inner;
+  for (int64_t row = 0; row < total / row_size; ++row) {
+    int64_t block = 0;
+    int64_t stride = blocks[last];
+    int64_t rest = row;
+    for (int axis = last - 1; axis >= 0; --axis) {
+      if (blocks[axis] > 1) block += rest % shape[axis] / granularity.block[axis] * stride;
+      rest /= shape[axis];
+      stride *= blocks[axis];
+    }
+    for (int64_t first = 0; first < row_size; first += run) {
+      visit(row * row_size + first, std::min(run, row_size - first), block++);
+    }
+  }
+}
+
+/// A float32 tensor with each index of `axis` multiplied by its factor.
+inline Tensor scaled_along(const Tensor& tensor, int axis, std::span<const float> factors) {
+  std::vector<float> values = tensor.to_vector<float>();
+  for_each_run(tensor.shape(), Granularity::per_channel(axis), [&](int64_t first, int64_t count, int64_t index) {
+    for (int64_t i = first; i < first + count; ++i) values[i] *= factors[index];
+  });
+  return {tensor.shape(), std::move(values)};
+}
+
+}  // namespace bitwright

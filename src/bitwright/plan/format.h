@@ -1,0 +1,34 @@
+// All that the pipeline needs from a file format.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bitwright/ir/traits.h"
+#include "bitwright/plan/storage.h"
+
+namespace bitwright {
+
+struct Target;
+
+/// A "typed" graph says with each value's type and encoding how it is held, and has a conversion node wherever that
+/// changes. apply() makes one from a Plan, lower() spells it in the format's own ops, and lift() undoes that.
+struct Format {
+  std::string name;  ///< As targets name it.
+  std::string suffix;
+  std::string default_target;
+
+  StoredModel (*read)(const Path& path);
+  StoredModel (*parse)(const Bytes& bytes, const std::string& name);
+  uint64_t (*write)(const Graph& graph, const Path& path, const Storage& storage);
+
+  Traits (*traits)(const Graph& graph, const Node& node);
+  Graph (*lower)(Graph typed, const Target& target);
+  Graph (*lift)(Graph stored);
+
+  /// The part of a graph that ONNX Runtime can run, as ONNX, with the same value names. It leaves out each op that it
+  /// has no rule for, and all that follows from one.
+  Graph (*to_onnx)(Graph graph);
+};
+
+}  // namespace bitwright

@@ -1,0 +1,82 @@
+// What bitwright found out, as plain data, and its two renderings.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bitwright {
+
+/// An output, or a slice of one that carries signal, has collapsed below this.
+inline constexpr double kCollapsedDb = 3;
+
+struct OutputReport {
+  std::string name;
+  double snr_db = 0;  ///< Clamped to +-200: 200 means identical, -200 not finite.
+  double worst_slice_snr_db = 0;
+  std::string worst_slice;      ///< "[:, 4:84]"; empty when the whole output is its only slice.
+  std::optional<double> flips;  ///< Percent of arg-max answers, or of integer elements, that differ.
+  bool finite = true;
+};
+
+struct NodeReport {
+  std::string name;
+  std::string op;
+  std::string precision;  ///< "int8", "w8", "float"; "none" for a node that computes no real numbers.
+  std::string reason;     ///< Why it is "float" or "none".
+};
+
+/// An input or output of a model.
+struct PortReport {
+  std::string name;
+  std::string type;
+  std::string shape;            ///< "[batch,3,224,224]"; "?" when not even the rank is known.
+  std::optional<double> scale;  ///< With `zero_point`, for a quantized one.
+  int64_t zero_point = 0;
+};
+
+/// The range of the values that one input was fed.
+struct InputRange {
+  std::string name;
+  double min = 0;
+  double max = 0;
+};
+
+/// Milliseconds per sample on one thread of this machine.
+struct Speed {
+  double before_ms = 0;
+  double after_ms = 0;
+};
+
+/// The outcome of quantizing a model, or of comparing two.
+struct Report {
+  std::string model;
+  std::string target;     ///< Empty for a comparison.
+  std::string precision;  ///< The same.
+  std::string runtime;    ///< What ran the models; empty if nothing did.
+
+  size_t samples = 0;  ///< All that were read.
+  size_t calibration_samples = 0;
+  size_t evaluation_samples = 0;
+  std::vector<InputRange> input_ranges;
+
+  uint64_t size_before = 0;
+  uint64_t size_after = 0;
+  std::optional<Speed> speed;
+  std::vector<OutputReport> outputs;
+  std::vector<PortReport> quantized_ports;  ///< The inputs and outputs that hold codes.
+  std::vector<NodeReport> nodes;
+
+  std::vector<std::string> notes;     ///< What was done that the user might not expect.
+  std::vector<std::string> warnings;  ///< What deserves a look.
+  std::vector<std::string> failures;  ///< Why the verdict is "fail".
+
+  bool passed() const { return failures.empty(); }
+};
+
+/// One screen.
+std::string to_text(const Report& report);
+std::string to_json(const Report& report);
+
+}  // namespace bitwright

@@ -1,0 +1,51 @@
+// Running ONNX graphs on the user's own ONNX Runtime, which is loaded when it is first needed.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "bitwright/base/files.h"
+#include "bitwright/ir/graph.h"
+#include "bitwright/runtime/runner.h"
+
+namespace bitwright {
+
+/// Names the libonnxruntime to load, unless the environment variable BITWRIGHT_ONNXRUNTIME does.
+void set_onnxruntime_library(const Path& path);
+
+/// What a probe sees. The elements are valid only during the call.
+struct Probed {
+  size_t index;  ///< In the list of probed values.
+  Shape shape;
+  std::span<const float> values;
+};
+using Observer = std::function<void(const Probed&)>;
+
+struct SessionOptions {
+  bool optimise = true;
+  /// Float32 values to show to the observer of each run, in any body. If there are any, runs return no outputs.
+  std::vector<ValueId> probes;
+};
+
+class Session final : public Runner {
+ public:
+  /// `name` stands for the model in messages.
+  explicit Session(const Graph& graph, const SessionOptions& options = {}, const std::string& name = "the model");
+  Session(const Path& file, const std::string& name);
+  ~Session() override;
+
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const override;
+  /// The observer is called on this thread, once each time a probed value is computed.
+  void observe(const std::vector<Tensor>& inputs, const Observer& observer) const;
+  std::string runtime() const override;
+
+  /// The names and types of the outputs, and the shapes that the runtime inferred for them.
+  std::vector<Value> outputs() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace bitwright
