@@ -35,6 +35,7 @@ class Session final : public Runner {
   Session(const Path& file, const std::string& name);
   ~Session() override;
 
+  /// An output that no Tensor can hold (a sequence, a map, strings) comes back as an empty `Tensor{}`.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const override;
   /// The observer is called on this thread, once each time a probed value is computed.
   void observe(const std::vector<Tensor>& inputs, const Observer& observer) const;

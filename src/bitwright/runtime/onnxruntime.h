@@ -1,0 +1,18 @@
+// ONNX Runtime's own API, for the files of this folder only.
+#pragma once
+
+#define ORT_API_MANUAL_INIT
+#include <onnxruntime_cxx_api.h>
+
+namespace bitwright {
+
+/// Loads the library on the first call, which must come before any other use of `Ort`. Throws if it cannot.
+const Ort::Env& onnxruntime_environment();
+
+/// "1.24.2".
+std::string onnxruntime_version();
+
+/// The ops that with_probes() adds.
+OrtCustomOpDomain* probe_domain();
+
+}  // namespace bitwright

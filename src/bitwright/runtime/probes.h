@@ -1,0 +1,35 @@
+// A probe is a node on a side branch that shows a tensor to C++ code while the runtime holds it.
+#pragma once
+
+#include <exception>
+
+#include "bitwright/runtime/session.h"
+
+namespace bitwright {
+
+inline constexpr const char* kProbeDomain = "bitwright";
+inline constexpr const char* kProbeOp = "Probe";
+
+/// The part of the graph that computes `probes`, with a probe on each, all its inputs, and one output of no meaning.
+Graph with_probes(Graph graph, const std::vector<ValueId>& probes);
+
+/// While it lives, the probes that run on this thread call `observer`.
+class Observation {
+ public:
+  explicit Observation(const Observer& observer);
+  ~Observation();
+  Observation(const Observation&) = delete;
+  Observation& operator=(const Observation&) = delete;
+
+  /// Returns false if the observer threw. Exceptions must not pass through the runtime, which would rewrite them.
+  static bool show(const Probed& probed) noexcept;
+  /// Throws what the observer threw, if anything.
+  void rethrow() const;
+
+ private:
+  const Observer* observer_;
+  Observation* outer_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace bitwright

@@ -1,0 +1,152 @@
+#include "bitwright/runtime/session.h"
+
+#include <algorithm>
+
+#include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/file.h"
+#include "bitwright/formats/onnx/types.h"
+#include "bitwright/runtime/onnxruntime.h"
+#include "bitwright/runtime/probes.h"
+
+namespace bitwright {
+namespace {
+
+/// The runtime's message on one line, without the path of the file, which may be a temporary one.
+std::string reason(const Ort::Exception& exception, const Path& file = {}) {
+  std::string_view message = exception.what();
+  const std::string preamble = fmt::format("Load model from {} failed:", file.string());
+  if (message.starts_with(preamble)) message.remove_prefix(preamble.size());
+  std::vector<std::string> lines = split(message, '\n');
+  for (std::string& line : lines) line = std::string(trim(line));
+  std::erase(lines, "");
+  return join(lines, " ");
+}
+
+Ort::SessionOptions runtime_options(const SessionOptions& options) {
+  Ort::SessionOptions result;
+  // With one thread a run stays on its caller's, where probes look for their observer.
+  result.SetIntraOpNumThreads(1);
+  result.SetInterOpNumThreads(1);
+  result.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
+  result.SetGraphOptimizationLevel(options.optimise ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
+  if (!options.probes.empty()) result.Add(probe_domain());
+  return result;
+}
+
+Ort::Value view_of(const Tensor& tensor) {
+  const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+  const std::span<const std::byte> bytes = tensor.bytes().view;
+  // The runtime does not write to inputs.
+  return Ort::Value::CreateTensor(memory, const_cast<std::byte*>(bytes.data()), bytes.size(), tensor.shape().data(),
+                                  tensor.shape().size(),
+                                  static_cast<ONNXTensorElementDataType>(onnx_format::onnx_type(tensor.dtype())));
+}
+
+/// A copy, as an output can point into an input or into the session. No tensor for sequences, maps and strings.
+Tensor copy_of(const Ort::Value& value) {
+  if (!value.HasValue() || !value.IsTensor()) return {};
+  const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
+  const DType dtype = onnx_format::dtype_of_onnx(info.GetElementType());
+  if (dtype == DType::Unknown) return {};
+  const Shape shape = info.GetShape();
+  const auto* first = static_cast<const std::byte*>(value.GetTensorRawData());
+  return {dtype, shape, Bytes::of(std::vector(first, first + byte_count(dtype, shape)))};
+}
+
+Value describe(const std::string& name, const Ort::TypeInfo& type) {
+  Value value{.name = name};
+  if (type.GetONNXType() != ONNX_TYPE_TENSOR) return value;
+  const Ort::ConstTensorTypeAndShapeInfo info = type.GetTensorTypeAndShapeInfo();
+  value.dtype = onnx_format::dtype_of_onnx(info.GetElementType());
+  if (!info.HasShape()) return value;
+  value.shape = to_dims(info.GetShape());
+  const std::vector<const char*> names = info.GetSymbolicDimensions();
+  for (size_t axis = 0; axis < names.size(); ++axis) (*value.shape)[axis].name = names[axis];
+  return value;
+}
+
+std::vector<const char*> c_strings(const std::vector<std::string>& names) {
+  std::vector<const char*> pointers(names.size());
+  std::ranges::transform(names, pointers.begin(), &std::string::c_str);
+  return pointers;
+}
+
+}  // namespace
+
+struct Session::State {
+  State(const Path& file, const SessionOptions& options, std::string model_name)
+      : name(std::move(model_name)), probed(!options.probes.empty()) {
+    try {
+      const Ort::Env& environment = onnxruntime_environment();
+      session = Ort::Session(environment, file.c_str(), runtime_options(options));
+      input_names = session.GetInputNames();
+      output_names = session.GetOutputNames();
+    } catch (const Ort::Exception& exception) {
+      throw error("ONNX Runtime {} cannot load {}: {}", onnxruntime_version(), name, reason(exception, file));
+    }
+  }
+
+  std::vector<Ort::Value> run(const std::vector<Tensor>& inputs) {
+    if (inputs.size() != input_names.size()) {
+      throw error("{} takes {}, and was given {}", name, counted(input_names.size(), "input"), inputs.size());
+    }
+    try {
+      std::vector<Ort::Value> views;
+      std::ranges::transform(inputs, std::back_inserter(views), view_of);
+      return session.Run(Ort::RunOptions{nullptr}, c_strings(input_names).data(), views.data(), views.size(),
+                         c_strings(output_names).data(), output_names.size());
+    } catch (const Ort::Exception& exception) {
+      throw error("ONNX Runtime cannot run {}: {}", name, reason(exception));
+    }
+  }
+
+  std::string name;
+  bool probed;
+  Ort::Session session{nullptr};
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
+};
+
+Session::Session(const Graph& graph, const SessionOptions& options, const std::string& name) {
+  // The runtime maps external data instead of copying it, and the mapping outlives the folder.
+  const TemporaryFolder folder;
+  const Path file = folder / "model.onnx";
+  onnx_format::write(options.probes.empty() ? graph : with_probes(graph, options.probes), file,
+                     {.external_data = "model.data"});
+  state_ = std::make_unique<State>(file, options, name);
+}
+
+Session::Session(const Path& file, const std::string& name)
+    : state_(std::make_unique<State>(file, SessionOptions{}, name)) {}
+
+Session::~Session() = default;
+
+std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs) const {
+  const std::vector<Ort::Value> results = state_->run(inputs);
+  std::vector<Tensor> outputs;
+  if (!state_->probed) std::ranges::transform(results, std::back_inserter(outputs), copy_of);
+  return outputs;
+}
+
+void Session::observe(const std::vector<Tensor>& inputs, const Observer& observer) const {
+  Observation observation(observer);
+  try {
+    state_->run(inputs);
+  } catch (const Error&) {
+    observation.rethrow();
+    throw;
+  }
+}
+
+std::string Session::runtime() const { return "ONNX Runtime " + onnxruntime_version(); }
+
+std::vector<Value> Session::outputs() const {
+  std::vector<Value> values;
+  if (state_->probed) return values;
+  for (size_t i = 0; i < state_->output_names.size(); ++i) {
+    values.push_back(describe(state_->output_names[i], state_->session.GetOutputTypeInfo(i)));
+  }
+  return values;
+}
+
+}  // namespace bitwright
