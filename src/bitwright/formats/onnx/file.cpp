@@ -1,0 +1,142 @@
+#include "bitwright/formats/onnx/file.h"
+
+#include <climits>
+
+#include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/proto.h"
+#include "bitwright/ir/tidy.h"
+
+namespace bitwright::onnx_format {
+namespace {
+
+constexpr uint64_t kProtobufLimit = INT_MAX;
+
+StoredModel load(const Bytes& bytes, const std::string& name, const std::optional<Path>& folder) try {
+  Decoded decoded = decode(bytes, folder.has_value());
+  TensorReader tensors(std::move(decoded.raw_data), folder);
+  StoredModel model{.graph = sorted(from_proto(decoded.model, tensors)), .size = bytes.view.size()};
+  if (folder) model.files.emplace_back(name);
+  for (const auto& [path, data] : tensors.files()) {
+    model.files.push_back(path);
+    model.size += data.view.size();
+  }
+  return model;
+} catch (const Error& failure) {
+  throw error("{}: {}", name, failure.what());
+}
+
+/// What comes before a string or a message of `size` bytes.
+std::string field_header(int number, uint64_t size) {
+  std::string header(1, static_cast<char>(number << 3 | 2));
+  for (; size >= 0x80; size >>= 7) header += static_cast<char>(size | 0x80);
+  return header + static_cast<char>(size);
+}
+
+/// Writes the main graph's large initializers straight from their buffers.
+void write_model(Skeleton skeleton, const Path& path, AtomicFile& file) {
+  const std::unique_ptr<onnx::GraphProto> graph(skeleton.model->release_graph());
+  std::unordered_map<const onnx::TensorProto*, Bytes> streamed;
+  for (const auto& tensor : graph->initializer()) streamed[&tensor] = {};
+  for (const auto& [proto, bytes] : skeleton.large) {
+    if (streamed.contains(proto)) {
+      streamed[proto] = bytes;
+    } else {
+      proto->set_raw_data(std::string(as_text(bytes)));
+    }
+  }
+
+  std::vector<std::pair<std::string, Bytes>> initializers;
+  uint64_t graph_size = 0;
+  for (const auto& tensor : graph->initializer()) {
+    const Bytes& tail = streamed[&tensor];
+    std::string head = tensor.SerializeAsString();
+    if (!tail.view.empty()) head += field_header(onnx::TensorProto::kRawDataFieldNumber, tail.view.size());
+    head.insert(0, field_header(onnx::GraphProto::kInitializerFieldNumber, head.size() + tail.view.size()));
+    graph_size += head.size() + tail.view.size();
+    initializers.emplace_back(std::move(head), tail);
+  }
+  graph->clear_initializer();
+  graph_size += graph->ByteSizeLong();
+  const std::string graph_header = field_header(onnx::ModelProto::kGraphFieldNumber, graph_size);
+  if (skeleton.model->ByteSizeLong() + graph_header.size() + graph_size > kProtobufLimit) {
+    throw error("{}: even without its weights the model passes ONNX's limit of 2 GB; split it", path.string());
+  }
+
+  // The opsets go last, so that a file cut between two fields cannot pass for a whole model.
+  onnx::ModelProto last;
+  last.mutable_opset_import()->Swap(skeleton.model->mutable_opset_import());
+  file.write(skeleton.model->SerializeAsString());
+  file.write(graph_header);
+  file.write(graph->SerializeAsString());
+  for (const auto& [head, tail] : initializers) {
+    file.write(head);
+    file.write(tail.view);
+  }
+  file.write(last.SerializeAsString());
+}
+
+void add_entry(onnx::TensorProto& proto, const std::string& key, const std::string& value) {
+  auto& entry = *proto.add_external_data();
+  entry.set_key(key);
+  entry.set_value(value);
+}
+
+/// Moves the large tensors to `file`, which the model will call `location`.
+void write_external_data(Skeleton& skeleton, const std::string& location, AtomicFile& file) {
+  constexpr size_t kPage = 4096;
+  constexpr size_t kCacheLine = 64;
+  std::map<std::pair<const std::byte*, size_t>, size_t> offsets;
+  for (const auto& [proto, bytes] : skeleton.large) {
+    const size_t size = bytes.view.size();
+    const auto [place, is_new] = offsets.try_emplace({bytes.view.data(), size});
+    if (is_new) {
+      file.align(size >= 16 * kPage ? kPage : kCacheLine);
+      place->second = file.size();
+      file.write(bytes.view);
+    }
+    proto->set_data_location(onnx::TensorProto::EXTERNAL);
+    add_entry(*proto, "location", location);
+    add_entry(*proto, "offset", std::to_string(place->second));
+    add_entry(*proto, "length", std::to_string(size));
+  }
+  skeleton.large.clear();
+}
+
+/// Empty if the weights stay inside the model.
+std::string data_file_name(const Skeleton& skeleton, const Path& path, const Storage& storage) {
+  const Path name = storage.external_data;
+  if (name != name.filename() || name == path.filename() || name == "." || name == "..") {
+    throw usage_error("{}: its external data cannot be '{}'; give a file name without a folder, other than the model's",
+                      path.string(), name.string());
+  }
+  if (skeleton.large.empty()) return "";
+  if (!name.empty()) return name;
+  constexpr uint64_t kFraming = 64;  // More than the lengths in front of a tensor can grow by.
+  uint64_t size = skeleton.model->ByteSizeLong();
+  for (const auto& large : skeleton.large) size += large.bytes.view.size() + kFraming;
+  return size > kProtobufLimit ? path.filename().string() + ".data" : "";
+}
+
+}  // namespace
+
+StoredModel read(const Path& path) { return load(map_file(path), path.string(), path.parent_path()); }
+
+StoredModel parse(const Bytes& bytes, const std::string& name) { return load(bytes, name, std::nullopt); }
+
+uint64_t write(const Graph& graph, const Path& path, const Storage& storage) {
+  Skeleton skeleton = to_proto(sorted(graph), Purpose::File);
+  const std::string location = data_file_name(skeleton, path, storage);
+  AtomicFile model(path);
+  std::optional<AtomicFile> data;
+  if (!location.empty()) {
+    write_external_data(skeleton, location, data.emplace(path.parent_path() / location));
+    data->close();
+  }
+  write_model(std::move(skeleton), path, model);
+  model.close();
+  if (data) data->commit();
+  model.commit();
+  return model.size() + (data ? data->size() : 0);
+}
+
+}  // namespace bitwright::onnx_format

@@ -1,0 +1,76 @@
+#include "bitwright/formats/onnx/shapes.h"
+
+#include <onnx/defs/schema.h>
+#include <onnx/shape_inference/implementation.h>
+
+#include <unordered_set>
+
+#include "bitwright/formats/onnx/proto.h"
+#include "bitwright/ir/tidy.h"
+
+namespace bitwright::onnx_format {
+namespace {
+
+bool is_too_new(const Graph& graph) {
+  const auto& known = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
+  const auto standard = graph.opsets.find("");
+  return standard != graph.opsets.end() && standard->second > known.at("").second;
+}
+
+/// Copies inferred types into a graph's values.
+class TypeCollector {
+ public:
+  explicit TypeCollector(Graph& graph) {
+    for (Value& value : graph.values) {
+      values_[value.name] = &value;
+      for (const Dim& dim : value.shape.value_or(Dims{})) dim_names_.insert(dim.name);
+    }
+    for (const ValueId id : graph.main().inputs) values_.erase(graph.values[id].name);
+  }
+
+  void collect(const onnx::GraphProto& proto) {
+    for (const auto& info : proto.input()) collect(info);
+    for (const auto& info : proto.value_info()) collect(info);
+    for (const auto& info : proto.output()) collect(info);
+    for (const auto& node : proto.node()) {
+      for (const auto& attribute : node.attribute()) {
+        if (attribute.has_g()) collect(attribute.g());
+        for (const auto& nested : attribute.graphs()) collect(nested);
+      }
+    }
+  }
+
+ private:
+  void collect(const onnx::ValueInfoProto& info) {
+    const auto found = values_.find(info.name());
+    if (found == values_.end()) return;
+    Value& value = *found->second;
+    read_type(info.type(), value);
+    if (!value.shape) return;
+    // libonnx invents a name for every size that it cannot tell, and those must not reach the user's file.
+    for (Dim& dim : *value.shape) {
+      if (!dim_names_.contains(dim.name)) dim.name.clear();
+    }
+  }
+
+  std::unordered_map<std::string, Value*> values_;
+  std::unordered_set<std::string> dim_names_;
+};
+
+}  // namespace
+
+Graph infer_shapes(Graph graph) {
+  if (is_too_new(graph)) return graph;
+  const Skeleton skeleton = to_proto(sorted(graph), Purpose::Inference);
+  for (const auto& large : skeleton.large) large.proto->set_data_location(onnx::TensorProto::EXTERNAL);
+  try {
+    const onnx::ShapeInferenceOptions options(/*check_type_val=*/false, /*strict_mode_val=*/0, /*data_prop_val=*/true);
+    onnx::shape_inference::InferShapes(*skeleton.model, onnx::OpSchemaRegistry::Instance(), options);
+  } catch (const std::exception&) {
+    return graph;
+  }
+  TypeCollector(graph).collect(skeleton.model->graph());
+  return graph;
+}
+
+}  // namespace bitwright::onnx_format
