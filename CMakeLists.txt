@@ -6,8 +6,25 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-option(BITWRIGHT_TESTS "Build the tests" OFF)
+# Assertions stay on in a release: stopping is better than writing a wrong model.
+set(CMAKE_CXX_FLAGS_RELEASE -O2)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CXX_FLAGS AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 
+option(BITWRIGHT_TESTS "Build the tests" OFF)
+option(BITWRIGHT_PYTHON "Build the Python package" OFF)
+option(BITWRIGHT_FETCH "Download the libraries of environment.yml unless CMAKE_PREFIX_PATH holds them" ON)
+
+find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "")
+endif()
+
+if(BITWRIGHT_FETCH)
+  include(cmake/fetch.cmake)
+  bitwright_fetch_dependencies()
+endif()
 include(cmake/dependencies.cmake)
 include(cmake/folder.cmake)
 
@@ -25,3 +42,8 @@ bitwright_folder(cli USES bitwright_api CLI11::CLI11)
 
 bitwright_embed_targets(bitwright_plan)
 target_compile_definitions(bitwright_api PRIVATE BITWRIGHT_VERSION="${PROJECT_VERSION}")
+
+include(cmake/library.cmake)
+if(BITWRIGHT_PYTHON)
+  include(cmake/python.cmake)
+endif()

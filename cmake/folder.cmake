@@ -13,6 +13,7 @@ function(bitwright_folder folder)
   endif()
 
   add_library(${name} STATIC ${sources})
+  set_property(GLOBAL APPEND PROPERTY BITWRIGHT_FOLDERS ${name})
   target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}/src")
   target_link_libraries(${name} PUBLIC ${arg_USES})
   # Without contraction, scalar arithmetic rounds alike on every CPU.

@@ -1,0 +1,16 @@
+# Included at install time. Copies what `library` needs from outside the system's folders into `folder`, each file once
+# and under its soname. Those libraries find one another through $ORIGIN.
+function(bitwright_bundle library folder)
+  file(GET_RUNTIME_DEPENDENCIES
+       LIBRARIES "${library}"
+       RESOLVED_DEPENDENCIES_VAR needed
+       PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|rt|pthread|gcc_s|gomp|stdc\\+\\+)\\.so"
+       POST_EXCLUDE_REGEXES "^(/usr)?/lib")
+  cmake_path(ABSOLUTE_PATH folder BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}")
+  foreach(link IN LISTS needed)
+    cmake_path(GET link FILENAME soname)
+    file(REAL_PATH "${link}" real)
+    file(INSTALL DESTINATION "${folder}" TYPE FILE MESSAGE_NEVER RENAME "${soname}" FILES "${real}")
+  endforeach()
+  set(CMAKE_INSTALL_MANIFEST_FILES ${CMAKE_INSTALL_MANIFEST_FILES} PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,91 @@
+"""One function per command. NumPy is imported on first use, so that the `bitwright` command starts without it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+from bitwright._error import Error
+from bitwright._load import native
+from bitwright._options import CalibrateOptions, CompareOptions, DataOptions, Path, QuantizeOptions, recipe_and_quiet
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from typing_extensions import Unpack
+
+
+class ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+class Array(Protocol):
+    def __array__(self) -> Any: ...
+
+
+Model: TypeAlias = Path | bytes | ModelProto
+Data: TypeAlias = Path | Array | Mapping[str, Any] | Iterable[Any]
+
+
+def quantize(
+    model: Model, data: Data | None = None, *, eval_data: Data | None = None, **options: Unpack[QuantizeOptions]
+) -> native.Result:
+    """Quantizes `model` and checks the result, on `eval_data` or else on a share that is kept out of `data`.
+
+    `model` is a path, the bytes of a file or an `onnx.ModelProto`, and is never changed. `data` is a path, an array or
+    a dict of arrays whose first axis counts samples, or an iterable of samples or batches, which is read once.
+    Raises `Error`, with its `report` set if the result failed the check.
+    """
+    return native.quantize(_model(model), _data(data), _data(eval_data, "eval_data"), *recipe_and_quiet(options))
+
+
+def calibrate(model: Model, data: Data, output: Path, **options: Unpack[CalibrateOptions]) -> int:
+    """Writes statistics for `quantize(stats=...)` to `output`, and returns the number of samples."""
+    return native.calibrate(_model(model), _data(data), output, *recipe_and_quiet(options))
+
+
+def compare(reference: Model, other: Model, data: Data, **options: Unpack[CompareOptions]) -> native.Report:
+    """Measures `other` against `reference`. Raises `Error` if it has collapsed or misses a budget."""
+    return native.compare(_model(reference), _model(other), _data(data), *recipe_and_quiet(options))
+
+
+def run(model: Model, data: Data, **options: Unpack[DataOptions]) -> dict[str, NDArray[Any]]:
+    """The model's outputs by name. The first axis counts samples; quantized outputs come as real numbers."""
+    import numpy as np
+
+    outputs = native.run(_model(model), _data(data), *recipe_and_quiet(options))
+    return {name: np.frombuffer(content, dtype).reshape(shape) for name, dtype, shape, content in outputs}
+
+
+def inspect(model: Model) -> native.Inspection:
+    """The inputs, outputs, ops, precisions, scales and sizes of `model`."""
+    return native.inspect(_model(model))
+
+
+def verify(model: Model, target: Path | None = None) -> native.Verification:
+    """Holds a quantized model against the rules of a target, given by name or as a JSON file."""
+    return native.verify(_model(model), os.fspath(target or ""))
+
+
+def targets() -> list[native.TargetSummary]:
+    """The built-in targets."""
+    return native.targets()
+
+
+def target_json(name: str) -> str:
+    """A built-in target as a JSON file, ready to edit."""
+    return native.target_json(name)
+
+
+def _model(model: Model) -> Path | bytes:
+    if isinstance(model, str | os.PathLike | bytes):
+        return model
+    if hasattr(model, "SerializeToString"):
+        return model.SerializeToString()
+    raise Error(f"the model is of type {type(model).__name__}; pass a path, bytes or an onnx.ModelProto", 2)
+
+
+def _data(data: Data | None, name: str = "data") -> native._Data:
+    from bitwright._data import native_data
+
+    return native_data(data, name)

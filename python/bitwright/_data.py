@@ -1,0 +1,64 @@
+"""Python's many kinds of data, in the three forms that the native module takes: a path, arrays, or an iterator."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitwright._error import Error
+
+if TYPE_CHECKING:
+    from bitwright._commands import Data
+    from bitwright._native import _Array, _Data
+
+
+def native_data(data: Data | None, name: str = "data") -> _Data:
+    if data is None or isinstance(data, str | os.PathLike):
+        return data
+    if isinstance(data, Mapping) or _is_array(data):
+        return _arrays(data, name, copy=False)
+    if isinstance(data, Iterable) and not isinstance(data, bytes):
+        return _stream(data, name)
+    raise Error(f"{name} is of type {type(data).__name__}; pass a path, an array, a dict of arrays or an iterable", 2)
+
+
+def _stream(items: Iterable[object], name: str) -> Iterator[list[_Array]]:
+    for index, item in enumerate(items):
+        # Copied, because a generator may fill one buffer again and again.
+        yield _arrays(item, f"{name}: item {index}", copy=True)
+
+
+def _is_array(value: object) -> bool:
+    return hasattr(value, "__array__") or hasattr(value, "detach")
+
+
+def _members(item: object) -> list[tuple[str, object]]:
+    if isinstance(item, Mapping):
+        return [(str(name), value) for name, value in item.items()]
+    if isinstance(item, tuple | list) and any(_is_array(value) for value in item):
+        return [("", value) for value in item]
+    return [("", item)]
+
+
+def _arrays(item: object, where: str, *, copy: bool) -> list[_Array]:
+    """The numeric members of `item`. Others, such as the file names that a loader adds, can feed no input."""
+    arrays: list[_Array] = []
+    for name, value in _members(item):
+        array = _to_numpy(value, f"{where}: '{name}'" if name else where)
+        if array.dtype.kind in "biuf" and array.itemsize <= 8:
+            array = array.astype(array.dtype.newbyteorder("="), order="C", copy=copy)
+            arrays.append((name, array.dtype.name, array.shape, array.reshape(-1).view(np.uint8)))
+    if not arrays:
+        raise Error(f"{where} is of type {type(item).__name__} and holds no array of real numbers")
+    return arrays
+
+
+def _to_numpy(value: Any, where: str) -> NDArray[Any]:
+    try:
+        return np.asarray(value.detach().cpu().numpy() if hasattr(value, "detach") else value)
+    except (TypeError, ValueError) as error:
+        raise Error(f"{where} cannot be read as a NumPy array: {error}") from error

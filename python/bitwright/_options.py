@@ -1,0 +1,77 @@
+"""The options of the commands. Their defaults and their validation are in the native library."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias, TypedDict
+
+from bitwright._error import Error
+from bitwright._load import native
+
+Path: TypeAlias = str | os.PathLike[str]
+
+
+class DataOptions(TypedDict, total=False):
+    """How samples are read and run."""
+
+    samples: int
+    seed: int
+    threads: int
+    resize: int | str
+    crop: int | str
+    letterbox: bool
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+    bgr: bool
+    recipe: Path
+    quiet: bool
+
+
+class CompareOptions(DataOptions, total=False):
+    min_snr: float
+    max_flips: float
+    max_size: float
+    report: Path | Sequence[Path]
+    keep_failed: bool
+
+
+class CalibrateOptions(DataOptions, total=False):
+    """What shapes the quantized model, and so the statistics that it needs."""
+
+    precision: str
+    target: Path
+    effort: str
+    ranges: str
+    granularity: str
+    placement: str
+    exclude: str | Sequence[str]
+    exclude_op: str | Sequence[str]
+    layer: str | Sequence[str] | Mapping[str, str]
+    input_type: str | Sequence[str] | Mapping[str, str]
+    output_type: str | Sequence[str] | Mapping[str, str]
+    input_shape: str | Sequence[str] | Mapping[str, str | Sequence[int]]
+    outputs: str | Sequence[str]
+
+
+class QuantizeOptions(CalibrateOptions, total=False):
+    external_data: str
+    stats: Path | Sequence[Path]
+    report: Path | Sequence[Path]
+    no_check: bool
+    keep_failed: bool
+
+
+def recipe_and_quiet(options: DataOptions) -> tuple[native.Recipe, bool]:
+    import json
+
+    given = {name: value for name, value in options.items() if value is not None and name not in ("recipe", "quiet")}
+    return native.Recipe(options.get("recipe"), json.dumps(given, default=_plain)), bool(options.get("quiet"))
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise Error(f"an option has a value of type {type(value).__name__}; pass text, a number, a list or a dict", 2)

@@ -1,0 +1,64 @@
+#include "bitwright/bindings/call.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bitwright/cli/progress_bar.h"
+
+namespace bitwright::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// Shares the buffer. The last owner takes the GIL to let go of it.
+Bytes to_bytes(nb::handle buffer) {
+  using Buffer = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+  const auto held = std::make_shared<const Buffer>(nb::cast<Buffer>(buffer));
+  return {std::as_bytes(std::span(held->data(), held->size())), held};
+}
+
+/// Each item is (name, type, shape, bytes), as bitwright/_data.py makes them.
+NamedArrays to_arrays(nb::handle list) {
+  NamedArrays arrays;
+  for (const nb::handle item : list) {
+    const DType type = dtype_named(nb::cast<std::string>(item[1])).value();
+    arrays.emplace_back(nb::cast<std::string>(item[0]), Tensor(type, nb::cast<Shape>(item[2]), to_bytes(item[3])));
+  }
+  return arrays;
+}
+
+}  // namespace
+
+Model to_model(nb::handle model) {
+  return nb::isinstance<nb::bytes>(model) ? Model(to_bytes(model)) : Model(nb::cast<std::filesystem::path>(model));
+}
+
+Call::Call(bool quiet) : monitor_(quiet ? Monitor() : terminal_monitor()) {
+  monitor_.interrupted = [this] { return interrupted(); };
+}
+
+Data Call::to_data(nb::handle data) {
+  if (data.is_none()) return {};
+  if (nb::isinstance<nb::list>(data)) return to_arrays(data);
+  if (PyIter_Check(data.ptr())) return DataStream([this, data] { return next(data); });
+  return nb::cast<std::filesystem::path>(data);
+}
+
+bool Call::interrupted() {
+  const nb::gil_scoped_acquire acquired;
+  if (!raised_ && PyErr_CheckSignals() != 0) raised_ = std::make_exception_ptr(nb::python_error());
+  return raised_ != nullptr;
+}
+
+std::optional<NamedArrays> Call::next(nb::handle iterator) {
+  const nb::gil_scoped_acquire acquired;
+  const nb::object item = nb::steal(PyIter_Next(iterator.ptr()));
+  if (item.is_valid()) return to_arrays(item);
+  if (!PyErr_Occurred()) return std::nullopt;
+  raised_ = std::make_exception_ptr(nb::python_error());
+  throw Error("the data's iterator raised an exception", Error::Kind::Interrupted);
+}
+
+}  // namespace bitwright::python

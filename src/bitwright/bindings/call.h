@@ -1,0 +1,47 @@
+// One call from Python into the library.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <exception>
+
+#include "bitwright/api/commands.h"
+
+namespace bitwright::python {
+
+/// A path, or the bytes of a file.
+Model to_model(nanobind::handle model);
+
+/// Runs work without the GIL. What Python raises meanwhile, in a signal handler or in an iterator, stops the work as
+/// an interruption, and is raised again from run().
+class Call {
+ public:
+  explicit Call(bool quiet);
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  /// None, a path, a list of arrays, or an iterator of such lists. `data` must outlive the work.
+  Data to_data(nanobind::handle data);
+
+  /// `work` takes a Monitor, and must touch no Python object.
+  template <class Work>
+  auto run(Work work) {
+    try {
+      const nanobind::gil_scoped_release released;
+      auto result = work(monitor_);
+      if (!raised_) return result;
+    } catch (const Error&) {
+      if (!raised_) throw;
+    }
+    std::rethrow_exception(raised_);
+  }
+
+ private:
+  bool interrupted();
+  std::optional<NamedArrays> next(nanobind::handle iterator);
+
+  Monitor monitor_;
+  std::exception_ptr raised_;
+};
+
+}  // namespace bitwright::python

@@ -1,0 +1,116 @@
+// bitwright._native. The typed front door is python/bitwright.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bitwright/api/commands.h"
+#include "bitwright/base/files.h"
+#include "bitwright/bindings/call.h"
+#include "bitwright/bindings/reports.h"
+#include "bitwright/cli/cli.h"
+
+namespace bitwright::python {
+namespace {
+
+namespace nb = nanobind;
+
+void set_error(const Error& error, const std::optional<Report>& report) {
+  const nb::object type = nb::module_::import_("bitwright._error").attr("Error");
+  const nb::object raised = type(error.what(), static_cast<int>(error.kind()), report);
+  PyErr_SetObject(type.ptr(), raised.ptr());
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Rejected& rejected) {
+    set_error(rejected, rejected.report());
+  } catch (const Error& error) {
+    set_error(error, std::nullopt);
+  }
+}
+
+void make_recipe(Recipe* self, const std::optional<Path>& file, const std::string& options) {
+  const Recipe base = file ? recipe_from_json(read_text(*file), file->string()) : Recipe();
+  new (self) Recipe(recipe_from_json(options, "options", base));
+}
+
+Result call_quantize(nb::handle model, nb::handle data, nb::handle eval_data, const Recipe& recipe, bool quiet) {
+  Call call(quiet);
+  return call.run([&, model = to_model(model), data = call.to_data(data), eval_data = call.to_data(eval_data)](
+                      const Monitor& monitor) { return quantize(model, data, recipe, eval_data, monitor); });
+}
+
+size_t call_calibrate(nb::handle model, nb::handle data, const Path& output, const Recipe& recipe, bool quiet) {
+  Call call(quiet);
+  return call.run([&, model = to_model(model), data = call.to_data(data)](const Monitor& monitor) {
+    return calibrate(model, data, output, recipe, monitor);
+  });
+}
+
+Report call_compare(nb::handle reference, nb::handle other, nb::handle data, const Recipe& recipe, bool quiet) {
+  Call call(quiet);
+  return call.run([&, reference = to_model(reference), other = to_model(other), data = call.to_data(data)](
+                      const Monitor& monitor) { return compare(reference, other, data, recipe, monitor); });
+}
+
+nb::list call_run(nb::handle model, nb::handle data, const Recipe& recipe, bool quiet) {
+  Call call(quiet);
+  const NamedArrays outputs = call.run([&, model = to_model(model), data = call.to_data(data)](const Monitor& monitor) {
+    return run(model, data, recipe, monitor);
+  });
+  nb::list arrays;
+  for (const auto& [name, tensor] : outputs) {
+    const std::span<const std::byte> bytes = tensor.bytes().view;
+    arrays.append(nb::make_tuple(name, std::string(to_text(tensor.dtype())), tensor.shape(),
+                                 nb::bytearray(bytes.data(), bytes.size())));
+  }
+  return arrays;
+}
+
+Inspection call_inspect(nb::handle model) {
+  return Call(true).run([model = to_model(model)](const Monitor&) { return inspect(model); });
+}
+
+Verification call_verify(nb::handle model, const std::string& target) {
+  return Call(true).run([&, model = to_model(model)](const Monitor&) { return verify(model, target); });
+}
+
+/// Arguments come as bytes, because a file's name need not be UTF-8.
+int call_program(const std::vector<nb::bytes>& arguments) {
+  std::vector<std::string> words;
+  for (const nb::bytes& argument : arguments) words.emplace_back(argument.c_str(), argument.size());
+  const nb::gil_scoped_release released;
+  return run_program(words);
+}
+
+void add_commands(nb::module_& module) {
+  nb::class_<Recipe>(module, "Recipe").def("__init__", &make_recipe, nb::arg().none(), nb::arg());
+  nb::class_<Result>(module, "Result", "A quantized model that has not been saved yet.")
+      .def_prop_ro("report", &Result::report)
+      .def("save", &Result::save, nb::arg("path"), nb::call_guard<nb::gil_scoped_release>(),
+           "Replaces `path` atomically.");
+
+  module.def("quantize", &call_quantize, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("calibrate", &call_calibrate, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+  module.def("compare", &call_compare, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("run", &call_run, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("inspect", &call_inspect);
+  module.def("verify", &call_verify);
+  module.def("targets", &targets);
+  module.def("target_json", &target_json);
+  module.def("use_onnxruntime", &use_onnxruntime);
+  module.def("version", &version);
+  module.def("run_program", &call_program);
+}
+
+}  // namespace
+}  // namespace bitwright::python
+
+NB_MODULE(_native, module) {
+  nanobind::register_exception_translator(&bitwright::python::translate);
+  bitwright::python::add_reports(module);
+  bitwright::python::add_commands(module);
+}

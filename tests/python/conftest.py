@@ -1,0 +1,37 @@
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+
+@pytest.fixture
+def proto():
+    """Two convolutions with random weights."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        net (float[N,3,8,8] x) => (float[N,8,4,4] y) {
+            [first] a = Conv(x, w1)
+            b = Relu(a)
+            [second] y = Conv(b, w2)
+        }""")
+    random = np.random.default_rng(0)
+    for name, shape in {"w1": (16, 3, 3, 3), "w2": (8, 16, 3, 3)}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(random.normal(0, 0.2, shape).astype("f"), name))
+    return model
+
+
+@pytest.fixture
+def model(proto, tmp_path):
+    onnx.save(proto, tmp_path / "net.onnx")
+    return tmp_path / "net.onnx"
+
+
+@pytest.fixture
+def samples():
+    return np.random.default_rng(1).normal(size=(32, 3, 8, 8)).astype("f")
+
+
+@pytest.fixture
+def samples_file(samples, tmp_path):
+    np.savez(tmp_path / "samples.npz", x=samples)
+    return tmp_path / "samples.npz"

@@ -1,0 +1,58 @@
+"""Checks that each folder includes only those below it, and keeps libraries in their folders: check_layers.py ROOT."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# A folder may include those of its row, and whatever they may include.
+USES = {
+    "base": [],
+    "numerics": ["base"],
+    "ir": ["numerics"],
+    "plan": ["ir"],
+    "formats/onnx": ["plan"],
+    "data": ["formats/onnx"],
+    "runtime": ["formats/onnx"],
+    "report": ["plan"],
+    "algorithms": ["runtime", "data", "report"],
+    "api": ["algorithms"],
+    ".": ["api"],
+    "cli": ["."],
+    "bindings": ["cli"],
+}
+
+# The one folder that may include headers whose names start so.
+HOMES = {
+    "hwy/": "numerics",
+    "cblas.h": "numerics",
+    "onnx/": "formats/onnx",
+    "google/protobuf/": "formats/onnx",
+    "onnxruntime": "runtime",
+    "CLI/": "cli",
+    "nanobind/": "bindings",
+}
+
+
+def reachable(folder: str) -> set[str]:
+    return {folder}.union(*(reachable(used) for used in USES[folder]))
+
+
+def violations(root: Path) -> Iterator[str]:
+    for file in sorted([*root.rglob("*.h"), *root.rglob("*.cpp")]):
+        folder = str(file.parent.relative_to(root))
+        if folder not in USES:
+            yield f"{file}: {folder}/ has no row in {Path(__file__).name}"
+            continue
+        for header in re.findall(r'^#include [<"](.+?)[>"]', file.read_text(), re.MULTILINE):
+            if header.startswith("bitwright/"):
+                if str(Path(header).parent.relative_to("bitwright")) not in reachable(folder):
+                    yield f"{file}: {folder}/ may not include {header}"
+            elif not file.stem.endswith("_test"):
+                for prefix, home in HOMES.items():
+                    if header.startswith(prefix) and folder != home:
+                        yield f"{file}: only {home}/ may include {header}"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(violations(Path(sys.argv[1]))) or 0)
