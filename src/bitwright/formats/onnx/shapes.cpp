@@ -17,6 +17,24 @@ bool is_too_new(const Graph& graph) {
   return standard != graph.opsets.end() && standard->second > known.at("").second;
 }
 
+/// Inference functions trust a node to have the inputs and attributes of its schema. One that has not becomes an
+/// unknown op, which inference passes over.
+void hide_malformed_nodes(onnx::GraphProto& proto, const std::map<std::string, int64_t>& opsets) {
+  for (auto& node : *proto.mutable_node()) {
+    for (auto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) hide_malformed_nodes(*attribute.mutable_g(), opsets);
+    }
+    const auto opset = opsets.find(node.domain());
+    if (opset == opsets.end()) continue;
+    const auto* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset->second), node.domain());
+    try {
+      if (schema != nullptr) schema->Verify(node);
+    } catch (const std::exception&) {
+      node.set_op_type("Malformed");
+    }
+  }
+}
+
 /// Copies inferred types into a graph's values.
 class TypeCollector {
  public:
@@ -63,6 +81,7 @@ Graph infer_shapes(Graph graph) {
   if (is_too_new(graph)) return graph;
   const Skeleton skeleton = to_proto(sorted(graph), Purpose::Inference);
   for (const auto& large : skeleton.large) large.proto->set_data_location(onnx::TensorProto::EXTERNAL);
+  hide_malformed_nodes(*skeleton.model->mutable_graph(), graph.opsets);
   try {
     const onnx::ShapeInferenceOptions options(/*check_type_val=*/false, /*strict_mode_val=*/0, /*data_prop_val=*/true);
     onnx::shape_inference::InferShapes(*skeleton.model, onnx::OpSchemaRegistry::Instance(), options);
