@@ -1,0 +1,179 @@
+#include "bitwright/api/options.h"
+
+#include <algorithm>
+
+#include "bitwright/base/files.h"
+#include "bitwright/base/text.h"
+
+namespace bitwright {
+namespace {
+
+using Words = std::vector<std::string>;
+
+template <auto Member>
+Option::Field field(Recipe& recipe) {
+  return &(recipe.*Member);
+}
+
+template <auto Member>
+Option::Field image_field(Recipe& recipe) {
+  return &(recipe.images.*Member);
+}
+
+std::string unless(bool fine, std::string_view problem) { return std::string(fine ? "" : problem); }
+
+bool lies_in(std::string_view text, double low, double high) {
+  const auto number = parse_number(text);
+  return number && *number >= low && *number <= high;
+}
+
+/// Whether `text` is at most `most` positive whole numbers joined by x.
+bool is_sizes(std::string_view text, size_t most, double largest) {
+  const Words sizes = split(text, 'x');
+  return sizes.size() <= most && std::ranges::all_of(sizes, [&](const std::string& size) {
+           return size.find_first_not_of("0123456789") == std::string::npos && lies_in(size, 1, largest);
+         });
+}
+
+std::string ranges_problem(std::string_view text) {
+  constexpr std::string_view kPercentile = "percentile:";
+  if (text.starts_with(kPercentile)) {
+    const auto percent = parse_number(text.substr(kPercentile.size()));
+    return unless(percent && *percent > 50 && *percent <= 100, "the percentile must be over 50 and at most 100");
+  }
+  const Words methods = {"auto", "mse", "minmax", "percentile", "moving-average"};
+  return unless(std::ranges::count(methods, text) > 0, "choose auto, mse, minmax, percentile[:P] or moving-average");
+}
+
+std::string layer_problem(std::string_view text) {
+  return unless(text.find('=') != std::string_view::npos && !text.starts_with("op:="),
+                "write GLOB=PRECISION or op:TYPE=PRECISION");
+}
+
+std::string shape_problem(std::string_view text) {
+  return unless(is_sizes(text.substr(text.rfind('=') + 1), 32, 0x1p40),
+                "write positive sizes joined by x, as in images=1x3x224x224");
+}
+
+std::string pixels_problem(std::string_view text) {
+  return unless(is_sizes(text, 2, 65535), "write N or HxW, in pixels from 1 to 65535");
+}
+
+std::string file_name_problem(std::string_view text) {
+  return unless(text.find_first_of("/\\") == std::string_view::npos && text != "." && text != "..",
+                "give a file name without a folder; the file is put beside the model");
+}
+
+std::string report_problem(std::string_view text) { return unless(suffix_of(text) == ".json", "name a .json file"); }
+std::string finite(std::string_view text) { return unless(parse_number(text).has_value(), "give a finite number"); }
+std::string divisor(std::string_view text) {
+  return unless(parse_number(text).value_or(0) != 0, "give a finite number other than 0");
+}
+std::string not_negative(std::string_view text) { return unless(lies_in(text, 0, 1e19), "give 0 or more"); }
+std::string thread_count(std::string_view text) { return unless(lies_in(text, 0, 1024), "give 0 to 1024"); }
+std::string percentage(std::string_view text) { return unless(lies_in(text, 0, 100), "give a percentage, 0 to 100"); }
+std::string byte_size(std::string_view text) { return unless(lies_in(text, 1, 1e19), "give at least one byte"); }
+
+std::vector<Option> make_options() {
+  using enum Option::Command;
+  using enum Option::Form;
+  constexpr unsigned kReadsData = Quantize | Calibrate | Compare | Run;
+
+  const Words precisions = {"int8", "uint8", "int16", "w8a8", "w8a16", "w8"};
+  Words layer_precisions = precisions;
+  layer_precisions.emplace_back("float");
+  const Words port_types = {"float32", "float16", "int8", "uint8", "int16", "uint16"};
+
+  // clang-format off
+  return {
+      {.name = "precision", .hint = "NAME", .help = "Default: int8 with data, w8 (weights only) without",
+       .field = field<&Recipe::precision>, .form = Word, .choices = precisions},
+      {.name = "target", .hint = "NAME|FILE", .help = "Where the model will run; 'bitwright targets' lists them",
+       .field = field<&Recipe::target>, .commands = Quantize | Calibrate},
+      {.name = "effort", .hint = "LEVEL", .help = "How hard to work for accuracy",
+       .field = field<&Recipe::effort>, .commands = Quantize | Calibrate, .form = Word, .choices = {"fast", "default"}},
+      {.name = "ranges", .hint = "METHOD",
+       .help = "How activations get their ranges: auto (default), mse, minmax, percentile[:P], moving-average",
+       .field = field<&Recipe::ranges>, .commands = Quantize | Calibrate, .form = Word, .problem = ranges_problem},
+      {.name = "granularity", .hint = "UNIT", .help = "Which weights share a scale; default: channel",
+       .field = field<&Recipe::granularity>, .form = Word, .choices = {"channel", "tensor"}},
+      {.name = "placement", .hint = "RULE", .help = "By default a cheap op is integer only between integer neighbours",
+       .field = field<&Recipe::placement>, .form = Word, .choices = {"smart", "full"}},
+
+      {.name = "exclude_op", .hint = "TYPE", .help = "Leave the nodes of this op in float",
+       .field = field<&Recipe::exclude_op>},
+      {.name = "exclude", .hint = "GLOB", .help = "Leave the nodes with a matching name in float",
+       .field = field<&Recipe::exclude>},
+      {.name = "layer", .hint = "GLOB=PRECISION", .help = "A precision for matching nodes, or for op:TYPE",
+       .field = field<&Recipe::layer>, .form = NamedWord, .choices = layer_precisions, .problem = layer_problem},
+
+      {.name = "input_type", .hint = "[NAME=]TYPE", .help = "The type of all float inputs, or of one",
+       .field = field<&Recipe::input_type>, .form = NamedWord, .choices = port_types},
+      {.name = "output_type", .hint = "[NAME=]TYPE", .help = "The type of all float outputs, or of one",
+       .field = field<&Recipe::output_type>, .form = NamedWord, .choices = port_types},
+      {.name = "input_shape", .hint = "[NAME=]SHAPE", .help = "Freeze an input's shape, as in images=1x3x224x224",
+       .field = field<&Recipe::input_shape>, .commands = Quantize | Calibrate, .form = NamedWord,
+       .problem = shape_problem},
+      {.name = "outputs", .hint = "NAME,...", .help = "Cut the model at these tensors",
+       .field = field<&Recipe::outputs>, .commands = Quantize | Calibrate, .form = Commas},
+      {.name = "external_data", .hint = "NAME", .help = "Put the weights in this file beside the model",
+       .field = field<&Recipe::external_data>, .problem = file_name_problem, .saved = false},
+
+      {.name = "resize", .hint = "N|HxW", .help = "Images: scale the shorter side to N, or the whole to HxW",
+       .field = image_field<&ImageOptions::resize>, .commands = kReadsData, .form = Pixels, .problem = pixels_problem},
+      {.name = "crop", .hint = "N|HxW", .help = "Images: cut out the centre; default: the model's size",
+       .field = image_field<&ImageOptions::crop>, .commands = kReadsData, .form = Pixels, .problem = pixels_problem},
+      {.name = "letterbox", .help = "Images: fit the whole image and pad with grey",
+       .field = image_field<&ImageOptions::letterbox>, .commands = kReadsData},
+      {.name = "mean", .hint = "M,...", .help = "Images: subtract this from pixels of 0..255",
+       .field = image_field<&ImageOptions::mean>, .commands = kReadsData, .form = Commas, .problem = finite},
+      {.name = "std", .hint = "S,...", .help = "Images: then divide by this",
+       .field = image_field<&ImageOptions::std>, .commands = kReadsData, .form = Commas, .problem = divisor},
+      {.name = "bgr", .help = "Images: the model reads blue, green, red",
+       .field = image_field<&ImageOptions::bgr>, .commands = kReadsData},
+
+      {.name = "samples", .hint = "N", .help = "Use a seeded draw of N samples; default: all",
+       .field = field<&Recipe::samples>, .commands = kReadsData, .problem = not_negative},
+      {.name = "seed", .hint = "N", .help = "The seed of every draw; default: 0",
+       .field = field<&Recipe::seed>, .commands = kReadsData},
+      {.name = "threads", .hint = "N", .help = "Default: one per core",
+       .field = field<&Recipe::threads>, .commands = kReadsData, .problem = thread_count, .saved = false},
+
+      {.name = "min_snr", .hint = "DB", .help = "Fail if an output's signal-to-noise ratio is lower",
+       .field = field<&Recipe::min_snr>, .commands = Compare, .problem = finite, .saved = false},
+      {.name = "max_flips", .hint = "PERCENT", .help = "Fail if more answers change",
+       .field = field<&Recipe::max_flips>, .commands = Compare, .problem = percentage, .saved = false},
+      {.name = "max_size", .hint = "BYTES", .help = "Fail if the model is larger, as in 25MB",
+       .field = field<&Recipe::max_size>, .commands = Compare, .form = Size, .problem = byte_size, .saved = false},
+
+      {.name = "stats", .hint = "FILE", .help = "Use statistics that 'bitwright calibrate' saved; several merge",
+       .field = field<&Recipe::stats>, .saved = false},
+      {.name = "report", .hint = "FILE.json", .help = "Write the report, also when the check fails",
+       .field = field<&Recipe::report>, .commands = Quantize | Compare, .problem = report_problem, .saved = false},
+      {.name = "no_check", .help = "Do not run the result",
+       .field = field<&Recipe::no_check>, .saved = false},
+      {.name = "keep_failed", .help = "Make a failed check a warning",
+       .field = field<&Recipe::keep_failed>, .commands = Quantize | Compare, .saved = false},
+  };
+  // clang-format on
+}
+
+}  // namespace
+
+std::span<const Option> options() {
+  static const std::vector<Option> table = make_options();
+  return table;
+}
+
+const Option& option_named(std::string_view name) {
+  std::string key(name);
+  std::ranges::replace(key, '-', '_');
+  Words names;
+  for (const Option& option : options()) {
+    if (option.name == key) return option;
+    names.push_back(option.name);
+  }
+  throw usage_error("unknown option '{}'{}", name, suggestion(key, names));
+}
+
+}  // namespace bitwright
