@@ -10,6 +10,8 @@ namespace bitwright {
 
 /// An output, or a slice of one that carries signal, has collapsed below this.
 inline constexpr double kCollapsedDb = 3;
+/// Stands for no error at all.
+inline constexpr double kIdenticalDb = 200;
 
 struct OutputReport {
   std::string name;
@@ -18,6 +20,10 @@ struct OutputReport {
   std::string worst_slice;      ///< "[:, 4:84]"; empty when the whole output is its only slice.
   std::optional<double> flips;  ///< Percent of arg-max answers, or of integer elements, that differ.
   bool finite = true;
+  bool discrete = false;  ///< Integers or booleans, which are judged by their flips.
+  /// False when the reference was all zeros, or no sample could be compared. The ratios are then 0 unless identical.
+  bool has_signal = true;
+  size_t unmatched_samples = 0;  ///< Left out, because the two outputs differed in size.
 };
 
 struct NodeReport {

@@ -1,0 +1,111 @@
+// The JSON form of reports, inspections and verifications. docs/report.md describes the fields.
+#include <nlohmann/json.hpp>
+
+#include "bitwright/report/inspection.h"
+#include "bitwright/report/report.h"
+
+namespace bitwright {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kVersion = 1;
+
+std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json describe(const OutputReport& output) {
+  return {{"name", output.name},
+          {"snr_db", output.snr_db},
+          {"worst_slice_snr_db", output.worst_slice_snr_db},
+          {"worst_slice", or_null(output.worst_slice)},
+          {"flips", output.flips ? Json(*output.flips) : Json()},
+          {"finite", output.finite},
+          {"discrete", output.discrete},
+          {"has_signal", output.has_signal},
+          {"unmatched_samples", output.unmatched_samples}};
+}
+
+Json describe(const NodeReport& node) {
+  Json json = {{"name", node.name}, {"op", node.op}, {"precision", node.precision}};
+  if (!node.reason.empty()) json["reason"] = node.reason;
+  return json;
+}
+
+Json describe(const PortReport& port) {
+  Json json = {{"name", port.name}, {"type", port.type}, {"shape", port.shape}};
+  if (port.scale) {
+    json["scale"] = *port.scale;
+    json["zero_point"] = port.zero_point;
+  }
+  return json;
+}
+
+Json describe(const InputRange& range) { return {{"name", range.name}, {"min", range.min}, {"max", range.max}}; }
+
+Json describe(const Speed& speed) { return {{"before_ms", speed.before_ms}, {"after_ms", speed.after_ms}}; }
+
+Json describe(const QuantizedTensor& tensor) {
+  return {{"name", tensor.name},
+          {"type", tensor.type},
+          {"shape", tensor.shape},
+          {"constant", tensor.constant},
+          {"axis", tensor.axis < 0 ? Json() : Json(tensor.axis)},
+          {"scale", tensor.scale},
+          {"zero_point", tensor.zero_point}};
+}
+
+template <class T>
+Json describe(const std::vector<T>& items) {
+  Json list = Json::array();
+  for (const T& item : items) list.push_back(describe(item));
+  return list;
+}
+
+}  // namespace
+
+std::string to_json(const Report& report) {
+  return dump({{"version", kVersion},
+               {"verdict", report.passed() ? "pass" : "fail"},
+               {"model", report.model},
+               {"target", or_null(report.target)},
+               {"precision", or_null(report.precision)},
+               {"runtime", or_null(report.runtime)},
+               {"samples", report.samples},
+               {"calibration_samples", report.calibration_samples},
+               {"evaluation_samples", report.evaluation_samples},
+               {"input_ranges", describe(report.input_ranges)},
+               {"size", {{"before", report.size_before}, {"after", report.size_after}}},
+               {"speed", report.speed ? describe(*report.speed) : Json()},
+               {"outputs", describe(report.outputs)},
+               {"quantized_ports", describe(report.quantized_ports)},
+               {"notes", report.notes},
+               {"warnings", report.warnings},
+               {"failures", report.failures},
+               {"nodes", describe(report.nodes)}});
+}
+
+std::string to_json(const Inspection& inspection) {
+  return dump({{"version", kVersion},
+               {"model", inspection.model},
+               {"format", inspection.format},
+               {"size", inspection.size},
+               {"opsets", inspection.opsets},
+               {"inputs", describe(inspection.inputs)},
+               {"outputs", describe(inspection.outputs)},
+               {"constant_bytes", inspection.constant_bytes},
+               {"nodes", describe(inspection.nodes)},
+               {"quantized", describe(inspection.quantized)}});
+}
+
+std::string to_json(const Verification& verification) {
+  return dump({{"version", kVersion},
+               {"verdict", verification.passed() ? "pass" : "fail"},
+               {"model", verification.model},
+               {"target", verification.target},
+               {"quantized_nodes", verification.quantized_nodes},
+               {"violations", verification.violations}});
+}
+
+}  // namespace bitwright

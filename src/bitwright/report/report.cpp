@@ -1,0 +1,130 @@
+#include "bitwright/report/report.h"
+
+#include <algorithm>
+#include <map>
+
+#include "bitwright/base/text.h"
+#include "bitwright/report/layout.h"
+
+namespace bitwright {
+namespace {
+
+constexpr size_t kMostOutputs = 5;
+constexpr size_t kMostReasons = 4;
+constexpr size_t kMostLines = 3;  // of any other list
+
+std::string model_line(const Report& report) {
+  std::string line = shortened(report.model, 60);
+  if (!report.precision.empty()) line += ", " + report.precision;
+  if (!report.target.empty()) line += " for " + report.target;
+  return line;
+}
+
+std::string verdict_line(const Report& report) {
+  if (report.runtime.empty()) return report.passed() ? "not run, so its accuracy is unknown" : "FAIL, and not run";
+  return fmt::format("{}, run on {}", report.passed() ? "pass" : "FAIL", report.runtime);
+}
+
+std::string size_line(const Report& report) {
+  std::string line = fmt::format("{} -> {}", size_text(report.size_before), size_text(report.size_after));
+  if (report.size_before == 0 || report.size_after == 0) return line;
+  const double ratio = static_cast<double>(report.size_before) / static_cast<double>(report.size_after);
+  if (ratio >= 1.05) return fmt::format("{}, {:.1f}x smaller", line, ratio);
+  if (1 / ratio >= 1.05) return fmt::format("{}, {:.1f}x larger", line, 1 / ratio);
+  return line;
+}
+
+std::string time_text(double ms) { return fmt::format("{:.{}f} ms", ms, ms >= 10 ? 1 : ms >= 1 ? 2 : 3); }
+
+Lines speed_lines(const std::optional<Speed>& speed) {
+  if (!speed || speed->before_ms <= 0 || speed->after_ms <= 0) return {};
+  const double ratio = speed->before_ms / speed->after_ms;
+  std::string change = "about the same";
+  if (ratio > 1.05) change = fmt::format("{:.1f}x faster", ratio);
+  if (1 / ratio > 1.05) change = fmt::format("float is {:.1f}x faster", 1 / ratio);
+  return {fmt::format("{} -> {}, {} (this machine, one thread)", time_text(speed->before_ms),
+                      time_text(speed->after_ms), change)};
+}
+
+Lines output_cells(const OutputReport& output) {
+  const std::string name = shortened(output.name, 30);
+  if (!output.finite) return {name, "not finite"};
+  if (!output.has_signal) return {name, "no signal"};
+  if (output.snr_db >= kIdenticalDb && output.flips.value_or(0) == 0) return {name, "identical"};
+  return {name, output.discrete ? "integers" : fmt::format("SNR {:.1f} dB", output.snr_db),
+          output.flips ? fmt::format("{:.1f}% flips", *output.flips) : "",
+          output.worst_slice.empty()
+              ? ""
+              : fmt::format("worst slice {:.1f} dB at {}", output.worst_slice_snr_db, output.worst_slice)};
+}
+
+Lines output_lines(std::vector<OutputReport> outputs) {
+  // If some must be cut, the worst are the ones to show.
+  if (outputs.size() > kMostOutputs) std::ranges::stable_sort(outputs, {}, &OutputReport::worst_slice_snr_db);
+  std::vector<Lines> rows;
+  for (const OutputReport& output : outputs) rows.push_back(output_cells(output));
+  return capped(aligned(rows), kMostOutputs);
+}
+
+Lines sample_lines(const Report& report) {
+  Lines parts;
+  if (report.samples > 0) parts.push_back(fmt::format("{} read", report.samples));
+  if (report.calibration_samples > 0) parts.push_back(fmt::format("{} to calibrate", report.calibration_samples));
+  if (report.evaluation_samples > 0) parts.push_back(fmt::format("{} to check", report.evaluation_samples));
+  return parts.empty() ? Lines{} : Lines{join(parts)};
+}
+
+Lines input_lines(const std::vector<InputRange>& ranges) {
+  std::vector<Lines> rows;
+  for (const InputRange& range : ranges) {
+    rows.push_back({shortened(range.name), fmt::format("from {:.5g} to {:.5g}", range.min, range.max)});
+  }
+  return capped(aligned(rows), kMostLines);
+}
+
+Lines precision_lines(const std::vector<NodeReport>& nodes) {
+  Lines precisions;
+  for (const NodeReport& node : nodes) {
+    if (node.precision != "none") precisions.push_back(node.precision);
+  }
+  Lines parts = tally(precisions);
+  if (const size_t rest = nodes.size() - precisions.size(); rest > 0) {
+    parts.push_back(fmt::format("{} without real numbers", rest));
+  }
+  return parts.empty() ? Lines{} : Lines{join(parts)};
+}
+
+Lines float_lines(const std::vector<NodeReport>& nodes) {
+  std::map<std::string, Lines> ops_by_reason;
+  for (const NodeReport& node : nodes) {
+    if (node.precision == "float" && !node.reason.empty()) ops_by_reason[node.reason].push_back(node.op);
+  }
+  std::vector<std::pair<std::string, Lines>> groups(ops_by_reason.begin(), ops_by_reason.end());
+  std::ranges::stable_sort(groups, [](const auto& a, const auto& b) { return a.second.size() > b.second.size(); });
+  Lines lines;
+  for (const auto& [reason, ops] : groups) lines.push_back(fmt::format("{}: {}", join_some(tally(ops)), reason));
+  return capped(lines, kMostReasons);
+}
+
+}  // namespace
+
+std::string to_text(const Report& report) {
+  const Lines sections = {
+      section("Model", {model_line(report)}),
+      section("Verdict", {verdict_line(report)}),
+      section("Size", {size_line(report)}),
+      section("Speed", speed_lines(report.speed)),
+      section("Outputs", output_lines(report.outputs)),
+      section("Samples", sample_lines(report)),
+      section("Inputs", input_lines(report.input_ranges)),
+      section("Quantized", capped(port_lines(report.quantized_ports), kMostLines)),
+      section("Nodes", precision_lines(report.nodes)),
+      section("In float", float_lines(report.nodes)),
+      section("Notes", capped(report.notes, kMostLines)),
+      section("Warnings", capped(report.warnings, kMostLines)),
+      section("Failures", capped(report.failures, kMostLines)),
+  };
+  return join(sections, "");
+}
+
+}  // namespace bitwright
