@@ -1,0 +1,45 @@
+// How far one output strays from its reference, over a stream of samples.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bitwright/algorithms/slices.h"
+#include "bitwright/base/tensor.h"
+#include "bitwright/numerics/encoding.h"
+#include "bitwright/report/report.h"
+
+namespace bitwright {
+
+/// Keeps a few sums per index of each axis, so its memory does not grow with the samples. Not thread-safe; the same
+/// samples in the same order give the same report.
+class Fidelity {
+ public:
+  explicit Fidelity(std::string name = "") : name_(std::move(name)) {}
+
+  /// Shapes may vary from call to call. Elements that are not finite in `expected` are left out. So is a sample whose
+  /// tensors differ in size, except that an empty `actual` counts as all wrong.
+  void add(const Tensor& expected, const Tensor& actual);
+
+  OutputReport report() const;
+
+ private:
+  void add_errors(const Shape& shape, std::span<const float> expected, std::span<const float> actual);
+  void add_class_flips(const Shape& shape, std::span<const float> expected, std::span<const float> actual);
+  void add_element_flips(const Tensor& expected, const Tensor& actual);
+  void follow_shape(const Shape& shape);
+
+  std::string name_;
+  Energy whole_;
+  Range range_;
+  /// Per axis and index. Empty for the batch axis, and for an axis whose size has varied.
+  std::vector<std::vector<Energy>> axes_;
+  size_t samples_ = 0;
+  size_t unmatched_samples_ = 0;
+  size_t answers_ = 0;
+  size_t flips_ = 0;
+  bool discrete_ = false;
+  bool finite_ = true;
+};
+
+}  // namespace bitwright
