@@ -1,0 +1,195 @@
+#include "bitwright/cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <set>
+
+#include "bitwright/api/options.h"
+#include "bitwright/base/files.h"
+#include "bitwright/base/text.h"
+
+namespace bitwright {
+namespace {
+
+using Command = Invocation::Command;
+
+/// One use of an option of the table.
+struct Setting {
+  const Option* option;
+  std::string text;
+};
+
+/// Lays flags over a recipe. A list on the command line replaces the recipe's, except that all choices of nodes join
+/// the end of `layer`, in the order given, where the last match wins.
+void apply_settings(const std::vector<Setting>& settings, Recipe& recipe) {
+  const Option& layer = option_named("layer");
+  std::set<const Option*> seen = {&layer};
+  for (const auto& [option, text] : settings) {
+    if (text.empty()) throw usage_error("{}: the value is empty", option->flag());
+    if (option->name == "exclude" || option->name == "exclude_op") {
+      set_option(recipe, layer, fmt::format("{}{}=float", option->name == "exclude" ? "" : "op:", text));
+      continue;
+    }
+    if (seen.insert(option).second) reset_option(recipe, *option);
+    set_option(recipe, *option, text);
+  }
+}
+
+class Parser {
+ public:
+  Parser() {
+    app_.require_subcommand(0, 1);
+    app_.allow_extras();  // inherited by the commands; reject_extras() words the error
+    app_.get_formatter()->column_width(32);
+    app_.get_formatter()->right_column_width(68);
+    app_.get_formatter()->enable_footer_formatting(false);
+    app_.get_formatter()->label("SUBCOMMAND", "COMMAND");
+    app_.get_formatter()->label("SUBCOMMANDS", "COMMANDS");
+    app_.set_version_flag("--version", "", "Print the version and exit");
+    add_commands();
+    app_.footer(
+        "Example:\n  bitwright quantize model.onnx --data calib/ -o model.int8.onnx\n\n"
+        "'bitwright COMMAND --help' lists a command's options.\n"
+        "Exit codes: 0 done, 1 unusable input, 2 wrong usage, 3 failed check, 130 interrupted.");
+  }
+
+  Invocation parse(const std::vector<std::string>& arguments) {
+    try {
+      app_.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+    } catch (const CLI::CallForHelp&) {
+      return {.command = Command::Help, .help = app_.help()};
+    } catch (const CLI::CallForVersion&) {
+      return {.command = Command::Version};
+    } catch (const CLI::ParseError& failure) {
+      reject_extras();
+      throw usage_error("{}; see '{} --help'", failure.what(), command_line());
+    }
+    reject_extras();
+    if (app_.get_subcommands().empty()) {
+      throw usage_error("name a command, as in 'bitwright quantize MODEL --data DATA -o OUT'; see 'bitwright --help'");
+    }
+    if (!result_.recipe_file.empty()) {
+      result_.recipe = recipe_from_json(read_text(result_.recipe_file), result_.recipe_file);
+    }
+    apply_settings(settings_, result_.recipe);
+    validate(result_.recipe);
+    return result_;
+  }
+
+ private:
+  void add_commands() {
+    constexpr const char* kModel = "An .onnx file";
+    constexpr const char* kData = "Samples: an .npz or .npy file, a folder of them, or a folder of images";
+
+    CLI::App* app = add_command(Command::Quantize, "quantize", "Quantize a model, and check the result",
+                                "model.onnx --data calib/ -o model.int8.onnx");
+    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_path(app, "-o,--output", result_.output, "The model to write")->required();
+    add_path(app, "--data", result_.data, kData);
+    add_path(app, "--eval-data", result_.eval_data, "Samples for the check; default: a share kept out of --data");
+    add_options(app, Option::Quantize);
+    add_path(app, "--save-recipe", result_.save_recipe, "Write the options that shaped the result, as JSON");
+
+    app = add_command(Command::Calibrate, "calibrate", "Save statistics for 'quantize --stats'",
+                      "model.onnx --data calib/ -o model.stats");
+    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_path(app, "-o,--output", result_.output, "The statistics to write")->required();
+    add_path(app, "--data", result_.data, kData)->required();
+    add_options(app, Option::Calibrate);
+
+    app = add_command(Command::Compare, "compare", "Measure the error, size and speed of one model against another",
+                      "model.onnx model.int8.onnx --data test/ --min-snr 20");
+    add_path(app, "FLOAT", result_.model, "The reference model")->required();
+    add_path(app, "OTHER", result_.other, "The model to judge")->required();
+    add_path(app, "--data", result_.data, kData)->required();
+    add_options(app, Option::Compare);
+
+    app = add_command(Command::Inspect, "inspect", "Show a model's inputs, outputs, ops, precisions and scales",
+                      "model.int8.onnx --json");
+    add_path(app, "MODEL", result_.model, kModel)->required();
+    app->add_flag("--json", result_.json, "Print everything, as JSON");
+
+    app = add_command(Command::Verify, "verify", "Check a quantized model against a target's rules",
+                      "model.int8.onnx --target tensorrt");
+    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_option(app, option_named("target"));
+    app->add_flag("--json", result_.json, "Print everything, as JSON");
+
+    app = add_command(Command::Run, "run", "Run a model, and save its outputs",
+                      "model.int8.onnx --data test/ -o outputs.npz");
+    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_path(app, "-o,--output", result_.output, "The .npz file to write, with an array per output")->required();
+    add_path(app, "--data", result_.data, kData)->required();
+    add_options(app, Option::Run);
+
+    app = add_command(Command::Targets, "targets", "List the targets, or print one as JSON to edit",
+                      "onnxruntime > my-target.json");
+    app->add_option("NAME", result_.recipe.target, "The target to print")->type_name("");
+  }
+
+  CLI::App* add_command(Command command, const char* name, const char* description, const char* example) {
+    CLI::App* app = app_.add_subcommand(name, description);
+    app->group("COMMANDS");
+    app->footer(fmt::format("Example:\n  bitwright {} {}", name, example));
+    app->callback([this, command] { result_.command = command; });
+    return app;
+  }
+
+  static CLI::Option* add_path(CLI::App* app, const std::string& name, std::string& path, const char* help) {
+    const auto not_empty = [](const std::string& text) { return std::string(text.empty() ? "the path is empty" : ""); };
+    return app->add_option(name, path, help)->type_name(name.starts_with('-') ? "PATH" : "")->check(not_empty);
+  }
+
+  void add_options(CLI::App* app, Option::Command command) {
+    for (const Option& option : options()) {
+      if ((option.commands & command) != 0) add_option(app, option);
+    }
+    add_path(app, "--recipe", result_.recipe_file, "Read options from a JSON file; flags win over it");
+    app->add_flag("-q,--quiet", result_.quiet, "Print nothing but errors");
+  }
+
+  void add_option(CLI::App* app, const Option& option) {
+    const auto record = [this, &option](const std::string& text) { settings_.push_back({&option, text}); };
+    if (option.is_switch()) {
+      app->add_flag_function(option.flag(), [record](int64_t on) { record(on > 0 ? "true" : "false"); }, option.help);
+      return;
+    }
+    std::string help = option.help;
+    if (!option.choices.empty()) help += fmt::format(" [{}]", join(option.choices));
+    if (option.is_list()) help += " (repeatable)";
+    // Each use takes one value and is recorded at once, so that the order of different flags is kept.
+    app->add_option_function<std::string>(option.flag(), record, help)->type_name(option.hint)->trigger_on_parse();
+  }
+
+  const CLI::App& chosen() const { return app_.get_subcommands().empty() ? app_ : *app_.get_subcommands().front(); }
+
+  std::string command_line() const { return &chosen() == &app_ ? "bitwright" : "bitwright " + chosen().get_name(); }
+
+  void reject_extras() const {
+    std::vector<std::string> extras = app_.remaining(/*recurse=*/true);
+    std::erase(extras, "--");
+    if (extras.empty()) return;
+    const std::string& word = extras.front();
+    std::vector<std::string> names;
+    if (word.starts_with('-')) {
+      for (const CLI::Option* option : chosen().get_options()) {
+        if (option->nonpositional()) names.push_back(option->get_name());
+      }
+      const std::string flag = word.substr(0, word.find('='));
+      if (std::ranges::count(names, flag) > 0) throw usage_error("put {} after the command's name", flag);
+      throw usage_error("'{}' has no option {}{}", command_line(), flag, suggestion(flag, names));
+    }
+    if (&chosen() != &app_) throw usage_error("unexpected argument '{}'; see '{} --help'", word, command_line());
+    for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
+    throw usage_error("unknown command '{}'{}", word, suggestion(word, names));
+  }
+
+  CLI::App app_{"Makes neural networks smaller and faster by quantizing them.", "bitwright"};
+  Invocation result_;
+  std::vector<Setting> settings_;
+};
+
+}  // namespace
+
+Invocation parse_arguments(const std::vector<std::string>& arguments) { return Parser().parse(arguments); }
+
+}  // namespace bitwright

@@ -1,0 +1,149 @@
+#include "bitwright/cli/cli.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <new>
+#include <system_error>
+
+#include "bitwright/api/commands.h"
+#include "bitwright/base/files.h"
+#include "bitwright/base/text.h"
+#include "bitwright/cli/arguments.h"
+#include "bitwright/cli/output_paths.h"
+#include "bitwright/cli/progress_bar.h"
+#include "bitwright/cli/stop_signals.h"
+#include "bitwright/report/layout.h"
+
+namespace bitwright {
+namespace {
+
+using Command = Invocation::Command;
+
+void print(const Invocation& call, const std::string& text) {
+  if (call.quiet) return;
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    throw error("cannot write to standard output ({})", std::generic_category().message(errno));
+  }
+}
+
+int complain(std::string_view message, Error::Kind kind) {
+  static_cast<void>(std::fputs(fmt::format("bitwright: {}\n", printable(message)).c_str(), stderr));
+  return static_cast<int>(kind);
+}
+
+Data data_at(const std::string& path) { return path.empty() ? Data() : Data(Path(path)); }
+
+/// Pass it as a temporary, so that its bar is gone before anything else is printed.
+Monitor monitor_for(const Invocation& call) {
+  Monitor monitor = call.quiet ? Monitor() : terminal_monitor();
+  monitor.interrupted = StopSignals::received;
+  return monitor;
+}
+
+void stop_if_asked() {
+  if (StopSignals::received()) throw Error("interrupted", Error::Kind::Interrupted);
+}
+
+void quantize_command(const Invocation& call) {
+  require_saveable(call.model, call.output);
+  Report report;
+  try {
+    const Result result =
+        quantize(call.model, data_at(call.data), call.recipe, data_at(call.eval_data), monitor_for(call));
+    stop_if_asked();
+    result.save(call.output);
+    report = result.report();
+  } catch (const Rejected& rejected) {
+    print(call, to_text(rejected.report()));
+    const std::string reason = call.quiet ? rejected.what() : "the result failed its check";
+    throw Error(fmt::format("{}; nothing was written to {}, but --keep-failed would keep it", reason, call.output),
+                Error::Kind::Rejected);
+  }
+  if (!call.save_recipe.empty()) write_text(call.save_recipe, to_json(call.recipe));
+  print(call, fmt::format("{}\nWrote {}\n", to_text(report), printable(call.output)));
+}
+
+void calibrate_command(const Invocation& call) {
+  const size_t count = calibrate(call.model, data_at(call.data), call.output, call.recipe, monitor_for(call));
+  print(call, fmt::format("Wrote the statistics of {} to {}\n", counted(count, "sample"), printable(call.output)));
+}
+
+void compare_command(const Invocation& call) {
+  try {
+    const Report report = compare(call.model, call.other, data_at(call.data), call.recipe, monitor_for(call));
+    print(call, to_text(report));
+  } catch (const Rejected& rejected) {
+    print(call, to_text(rejected.report()));
+    throw;
+  }
+}
+
+void inspect_command(const Invocation& call) {
+  const Inspection inspection = inspect(call.model);
+  stop_if_asked();
+  print(call, call.json ? to_json(inspection) : to_text(inspection));
+}
+
+void verify_command(const Invocation& call) {
+  const Verification verification = verify(call.model, call.recipe.target);
+  stop_if_asked();
+  print(call, call.json ? to_json(verification) : to_text(verification));
+  if (verification.passed()) return;
+  throw Error(fmt::format("{}: {} of the rules of {}", call.model, counted(verification.violations.size(), "violation"),
+                          verification.target),
+              Error::Kind::Rejected);
+}
+
+void run_command(const Invocation& call) {
+  const size_t count = run_to_file(call.model, data_at(call.data), call.output, call.recipe, monitor_for(call));
+  print(call, fmt::format("Wrote the outputs of {} to {}\n", counted(count, "sample"), printable(call.output)));
+}
+
+void targets_command(const Invocation& call) {
+  if (!call.recipe.target.empty()) return print(call, std::string(trim(target_json(call.recipe.target))) + "\n");
+  std::vector<Lines> rows;
+  for (const TargetSummary& target : targets()) rows.push_back({target.name, target.format, target.description});
+  print(call, join(aligned(rows), "\n") + "\n");
+}
+
+void execute(const Invocation& call) {
+  check_output_paths(call);
+  switch (call.command) {
+    case Command::Help:
+      return print(call, call.help);
+    case Command::Version:
+      return print(call, fmt::format("bitwright {}\n", version()));
+    case Command::Quantize:
+      return quantize_command(call);
+    case Command::Calibrate:
+      return calibrate_command(call);
+    case Command::Compare:
+      return compare_command(call);
+    case Command::Inspect:
+      return inspect_command(call);
+    case Command::Verify:
+      return verify_command(call);
+    case Command::Run:
+      return run_command(call);
+    case Command::Targets:
+      return targets_command(call);
+  }
+}
+
+}  // namespace
+
+int run_program(const std::vector<std::string>& arguments) {
+  const StopSignals signals;
+  try {
+    execute(parse_arguments(arguments));
+    return 0;
+  } catch (const Error& failure) {
+    return complain(failure.what(), failure.kind());
+  } catch (const std::bad_alloc&) {
+    return complain("out of memory; try fewer --threads", Error::Kind::Input);
+  } catch (const std::exception& failure) {
+    return complain(failure.what(), Error::Kind::Input);
+  }
+}
+
+}  // namespace bitwright

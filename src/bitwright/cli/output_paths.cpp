@@ -1,0 +1,91 @@
+#include "bitwright/cli/output_paths.h"
+
+#include <algorithm>
+#include <set>
+
+#include "bitwright/base/files.h"
+#include "bitwright/base/text.h"
+
+namespace bitwright {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct NamedPath {
+  std::string role;
+  Path path;
+};
+
+Path resolved(const Path& path) {
+  std::error_code failure;
+  const Path result = fs::weakly_canonical(fs::absolute(path), failure);
+  return failure ? path : result;
+}
+
+bool same_file(const Path& a, const Path& b) {
+  std::error_code ignored;
+  return fs::equivalent(a, b, ignored) || resolved(a) == resolved(b);
+}
+
+/// Whether `file` exists, and would be read as a sample of `folder`.
+bool is_sample_of(const Path& file, const Path& folder) {
+  static const std::set<std::string> suffixes = {".npz", ".npy", ".jpg", ".jpeg", ".png"};
+  std::error_code ignored;
+  if (!suffixes.contains(suffix_of(file)) || !fs::exists(file, ignored)) return false;
+  const bool nested = suffix_of(file) != ".npz" && suffix_of(file) != ".npy";
+  for (Path parent = resolved(file).parent_path(); parent.has_relative_path(); parent = parent.parent_path()) {
+    if (fs::equivalent(parent, folder, ignored)) return true;
+    if (!nested) break;
+  }
+  return false;
+}
+
+std::vector<NamedPath> without_empty(std::vector<NamedPath> paths) {
+  std::erase_if(paths, [](const NamedPath& named) { return named.path.empty(); });
+  return paths;
+}
+
+std::vector<NamedPath> inputs_of(const Invocation& call) {
+  std::vector<NamedPath> paths = {{"the model", call.model},
+                                  {"the model", call.other},
+                                  {"--data", call.data},
+                                  {"--eval-data", call.eval_data},
+                                  {"--recipe", call.recipe_file}};
+  for (const std::string& file : call.recipe.stats) paths.push_back({"--stats", file});
+  std::error_code ignored;
+  if (fs::is_regular_file(call.recipe.target, ignored)) paths.push_back({"--target", call.recipe.target});
+  return without_empty(paths);
+}
+
+std::vector<NamedPath> outputs_of(const Invocation& call) {
+  std::vector<NamedPath> paths = {{"-o", call.output}, {"--save-recipe", call.save_recipe}};
+  for (const std::string& file : call.recipe.report) paths.push_back({"--report", file});
+  if (call.command == Invocation::Command::Quantize && !call.recipe.external_data.empty()) {
+    paths.push_back({"--external-data", Path(call.output).parent_path() / call.recipe.external_data});
+  }
+  return without_empty(paths);
+}
+
+}  // namespace
+
+void check_output_paths(const Invocation& call) {
+  const std::vector<NamedPath> inputs = inputs_of(call);
+  const std::vector<NamedPath> outputs = outputs_of(call);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto& [role, path] = outputs[i];
+    for (const NamedPath& input : inputs) {
+      if (same_file(path, input.path) || is_sample_of(path, input.path)) {
+        throw error("{}: {} would overwrite an input ({}); choose another path", path.string(), role, input.role);
+      }
+    }
+    for (size_t j = 0; j < i; ++j) {
+      if (same_file(path, outputs[j].path)) {
+        throw usage_error("{}: both {} and {} would write it; give each its own path", path.string(), outputs[j].role,
+                          role);
+      }
+    }
+    require_writable(path);
+  }
+}
+
+}  // namespace bitwright

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "bitwright/base/monitor.h"
+
+namespace bitwright {
+
+/// Draws progress on stderr if that is a terminal, and else has no `progress`. The bar is cleared when a task ends, and
+/// when the last copy of the monitor goes.
+Monitor terminal_monitor();
+
+/// The bar's text, `seconds` into a task: "Calibrating [#####---------------] 25/100, 12 s left".
+std::string progress_line(std::string_view task, size_t done, size_t total, double seconds);
+
+}  // namespace bitwright
