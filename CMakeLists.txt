@@ -42,6 +42,9 @@ bitwright_folder(cli USES bitwright_api CLI11::CLI11)
 
 bitwright_embed_targets(bitwright_plan)
 target_compile_definitions(bitwright_api PRIVATE BITWRIGHT_VERSION="${PROJECT_VERSION}")
+if(TARGET bitwright_api_test)
+  target_compile_definitions(bitwright_api_test PRIVATE BITWRIGHT_DOCS="${PROJECT_SOURCE_DIR}/docs")
+endif()
 
 include(cmake/library.cmake)
 if(BITWRIGHT_PYTHON)
