@@ -1,0 +1,141 @@
+#include "bitwright/data/array_samples.h"
+
+#include <memory>
+#include <utility>
+
+#include "bitwright/data/binding.h"
+#include "bitwright/data/conform.h"
+
+namespace bitwright {
+namespace {
+
+/// Bound arrays, open for reading.
+class Feeds {
+ public:
+  Feeds(Binding binding, std::vector<Value> inputs, const Workers& workers)
+      : binding_(std::move(binding)), inputs_(std::move(inputs)) {
+    for (const Feed& feed : binding_.feeds) readers_.push_back(feed.array.open(workers));
+  }
+
+  Sample read(size_t index) const {
+    Sample sample;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const Feed& feed = binding_.feeds[i];
+      const size_t size = byte_count(feed.array.dtype, feed.shape);
+      const Tensor stored(feed.array.dtype, feed.shape, readers_[i](feed.shared ? 0 : index * size, size));
+      sample.push_back(conform(stored, inputs_[i]));
+    }
+    return sample;
+  }
+
+ private:
+  Binding binding_;
+  std::vector<Value> inputs_;
+  std::vector<ByteReader> readers_;
+};
+
+/// Samples in a temporary file. A record lists, as 64-bit words, where each tensor starts, its type, its rank and
+/// its sizes.
+class Spool {
+ public:
+  size_t size() const { return records_.size(); }
+
+  void add(const Sample& sample) {
+    std::vector<int64_t> words;
+    for (const Tensor& tensor : sample) {
+      words.insert(words.end(), {static_cast<int64_t>(file_.size()), static_cast<int64_t>(tensor.dtype())});
+      words.push_back(tensor.rank());
+      words.insert(words.end(), tensor.shape().begin(), tensor.shape().end());
+      file_.append(tensor.bytes().view);
+    }
+    records_.emplace_back(file_.size(), words.size());
+    file_.append(std::as_bytes(std::span(words)));
+  }
+
+  Sample read(size_t index) const {
+    const auto [start, length] = records_.at(index);
+    const Tensor record(DType::Int64, {length}, file_.read(start, length * sizeof(int64_t)));
+    Sample sample;
+    for (auto words = record.values<int64_t>(); !words.empty(); words = words.subspan(3 + words[2])) {
+      const auto dtype = static_cast<DType>(words[1]);
+      const Shape shape(words.begin() + 3, words.begin() + 3 + words[2]);
+      sample.emplace_back(dtype, shape, file_.read(words[0], byte_count(dtype, shape)));
+    }
+    return sample;
+  }
+
+ private:
+  OpenFile file_;
+  std::vector<std::pair<uint64_t, int64_t>> records_;  ///< Where each starts, and its words.
+};
+
+std::string left_out(const std::string& place, int64_t rows, int64_t batch) {
+  return fmt::format("{}: left out {}, too few for the model's batch of {}", printable(place), counted(rows, "row"),
+                     batch);
+}
+
+std::string streamed_name(size_t index) { return fmt::format("sample {}", index); }
+
+}  // namespace
+
+Samples stacked_samples(const std::string& place, const std::vector<Array>& arrays, const std::vector<Value>& inputs,
+                        const Workers& workers) {
+  const Binding binding = at_place(place, [&] { return bind_arrays(arrays, inputs, Holding::Stack); });
+  if (binding.count == 0) {
+    throw error("{}: it holds no samples: the model takes {} at a time, and there are {}; give more", place,
+                counted(binding.batch, "row"), binding.left_over);
+  }
+  const auto feeds = at_place(place, [&] { return std::make_shared<const Feeds>(binding, inputs, workers); });
+
+  Samples samples{.count = binding.count};
+  samples.name = [place, batch = binding.batch](size_t i) {
+    return batch == 1 ? fmt::format("{}[{}]", place, i) : fmt::format("{}[{}:{}]", place, i * batch, (i + 1) * batch);
+  };
+  samples.read = [feeds, name = samples.name](size_t i) { return at_place(name(i), [&] { return feeds->read(i); }); };
+  if (binding.left_over > 0) samples.warnings.push_back(left_out(place, binding.left_over, binding.batch));
+  return samples;
+}
+
+Samples file_samples(std::vector<std::string> files, const std::vector<Value>& inputs) {
+  Samples samples{.count = files.size()};
+  samples.name = [names = std::make_shared<const std::vector<std::string>>(std::move(files))](size_t i) {
+    return names->at(i);
+  };
+  samples.read = [inputs, name = samples.name](size_t i) {
+    const std::string file = name(i);
+    return at_place(file, [&] {
+      return Feeds(bind_arrays(arrays_in(Path(file)), inputs, Holding::OneSample), inputs, Workers(1)).read(0);
+    });
+  };
+  return samples;
+}
+
+Samples spooled_samples(const DataStream& stream, const std::vector<Value>& inputs, const Workers& workers) {
+  constexpr std::string_view kTask = "Reading data";
+  const auto spool = std::make_shared<Spool>();
+  int64_t left_over = 0;
+  int64_t batch = 1;
+  for (size_t index = 0; const std::optional<NamedArrays> item = stream(); ++index) {
+    const std::string place = fmt::format("item {} of the data", index);
+    const Binding binding =
+        at_place(place, [&] { return bind_arrays(arrays_in(*item), inputs, Holding::SampleOrBatch); });
+    const Feeds feeds(binding, inputs, workers);
+    for (size_t i = 0; i < binding.count; ++i) {
+      at_place(fmt::format("{} ({})", streamed_name(spool->size()), place), [&] { spool->add(feeds.read(i)); });
+    }
+    left_over += binding.left_over;
+    batch = std::max(batch, binding.batch);
+    workers.report(kTask, spool->size(), 0);
+  }
+  if (spool->size() == 0) {
+    if (left_over > 0) throw error("no item of the data fills the model's batch of {}; give batches that do", batch);
+    throw error("the data gave no samples; a generator can be read only once, so pass a fresh one");
+  }
+  workers.report(kTask, spool->size(), spool->size());
+
+  Samples samples{.count = spool->size(), .read = [spool](size_t i) { return spool->read(i); }, .name = streamed_name};
+  if (left_over > 0) samples.warnings.push_back(left_out("data", left_over, batch));
+  return samples;
+}
+
+}  // namespace bitwright

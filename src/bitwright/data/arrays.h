@@ -1,0 +1,39 @@
+// Arrays whose type and shape are known before their elements are read. Errors do not name the file.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "bitwright/base/text.h"
+#include "bitwright/base/workers.h"
+#include "bitwright/data/data.h"
+#include "bitwright/data/open_file.h"
+
+namespace bitwright {
+
+struct Array {
+  std::string name;              ///< Empty when it has none.
+  DType dtype = DType::Unknown;  ///< Unknown when the elements are not plain numbers.
+  std::string contents;          ///< What they are instead.
+  Shape shape;
+  /// Makes the elements readable, in row-major order and little-endian. That may take a pass over all of them.
+  std::function<ByteReader(const Workers&)> open;
+};
+
+/// The arrays of an .npy or .npz file.
+std::vector<Array> arrays_in(const Path& path);
+std::vector<Array> arrays_in(const NamedArrays& tensors);
+
+/// Runs `action`, and puts `place` in front of the message of any input error.
+template <class Action>
+auto at_place(const std::string& place, Action action) {
+  try {
+    return action();
+  } catch (const Error& failure) {
+    if (failure.kind() != Error::Kind::Input) throw;
+    throw Error(printable(place) + ": " + failure.what());
+  }
+}
+
+}  // namespace bitwright

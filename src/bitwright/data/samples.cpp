@@ -1,0 +1,115 @@
+#include "bitwright/data/samples.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "bitwright/data/array_samples.h"
+#include "bitwright/data/image_samples.h"
+
+namespace bitwright {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_array_file(const Path& path) { return suffix_of(path) == ".npy" || suffix_of(path) == ".npz"; }
+
+bool is_image_file(const Path& path) {
+  const std::string suffix = suffix_of(path);
+  return suffix == ".jpg" || suffix == ".jpeg" || suffix == ".png";
+}
+
+/// In name order.
+struct Listing {
+  std::vector<std::string> arrays;  ///< In the folder itself.
+  std::vector<std::string> images;  ///< In subfolders too.
+};
+
+Listing list_folder(const Path& folder, const Workers& workers) {
+  Listing listing;
+  try {
+    for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
+      workers.poll();
+      const Path& path = entry->path();
+      if (path.filename().string().starts_with('.')) {
+        entry.disable_recursion_pending();
+      } else if (is_array_file(path) && entry.depth() == 0 && !entry->is_directory()) {
+        listing.arrays.push_back(path);
+      } else if (is_image_file(path) && !entry->is_directory()) {
+        listing.images.push_back(path);
+      }
+    }
+  } catch (const fs::filesystem_error& failure) {
+    throw error("{}: cannot list all of it ({}); check its permissions", folder.string(), failure.code().message());
+  }
+  std::ranges::sort(listing.arrays);
+  std::ranges::sort(listing.images);
+  return listing;
+}
+
+Samples noting_unused(const ImageOptions& images, Samples samples) {
+  if (!images.resize.empty() || !images.crop.empty() || images.letterbox || !images.mean.empty() ||
+      !images.std.empty() || images.bgr) {
+    samples.warnings.emplace_back("the image options (such as --mean and --resize) do not apply to arrays");
+  }
+  return samples;
+}
+
+Samples folder_samples(const Path& folder, const std::vector<Value>& inputs, const ImageOptions& options,
+                       const Workers& workers) {
+  auto [arrays, images] = list_folder(folder, workers);
+  if (arrays.empty() && images.empty()) {
+    throw error("{}: no samples in it; give a folder of .npz, .npy, JPEG or PNG files", folder.string());
+  }
+  // Labels may lie beside images, and a preview beside arrays.
+  const bool use_images = images.size() > arrays.size();
+  const std::vector<std::string> others = use_images ? arrays : images;
+  Samples samples = use_images ? image_samples(folder, std::move(images), inputs, options, workers)
+                               : noting_unused(options, file_samples(std::move(arrays), inputs));
+  if (!others.empty()) {
+    samples.warnings.push_back(printable(fmt::format("{}: read as a folder of {}, without {}", folder.string(),
+                                                     use_images ? "images" : "arrays", join_some(others))));
+  }
+  return samples;
+}
+
+Samples path_samples(const Path& path, const std::vector<Value>& inputs, const ImageOptions& images,
+                     const Workers& workers) {
+  std::error_code failure;
+  const fs::file_status status = fs::status(path, failure);
+  if (failure) throw error("{}: cannot read it ({}); check the path", path.string(), failure.message());
+  if (fs::is_directory(status)) return folder_samples(path, inputs, images, workers);
+  if (is_image_file(path)) return image_samples(path, {path}, inputs, images, workers);
+  if (!is_array_file(path)) {
+    throw error("{}: not a known kind of data; give an .npz or .npy file, or a folder of those or of images",
+                path.string());
+  }
+  const std::vector<Array> arrays = at_place(path, [&] { return arrays_in(path); });
+  return noting_unused(images, stacked_samples(path, arrays, inputs, workers));
+}
+
+}  // namespace
+
+Samples open_samples(const Data& data, const std::vector<Value>& inputs, const ImageOptions& images,
+                     const Workers& workers) {
+  Samples samples;
+  if (const auto* path = std::get_if<Path>(&data)) {
+    samples = path_samples(*path, inputs, images, workers);
+  } else if (const auto* arrays = std::get_if<NamedArrays>(&data)) {
+    samples = noting_unused(images, stacked_samples("data", arrays_in(*arrays), inputs, workers));
+  } else if (const auto* stream = std::get_if<DataStream>(&data)) {
+    samples = noting_unused(images, spooled_samples(*stream, inputs, workers));
+  }
+  if (samples.count > 0) samples.read(0);
+  return samples;
+}
+
+Samples select(Samples samples, std::vector<size_t> indices) {
+  const auto chosen = std::make_shared<const std::vector<size_t>>(std::move(indices));
+  return {.count = chosen->size(),
+          .read = [chosen, read = std::move(samples.read)](size_t i) { return read(chosen->at(i)); },
+          .name = [chosen, name = std::move(samples.name)](size_t i) { return name(chosen->at(i)); },
+          .warnings = std::move(samples.warnings)};
+}
+
+}  // namespace bitwright
