@@ -12,7 +12,8 @@ Graph normalise(Graph graph);
 
 /// Folds into Conv, ConvTranspose, Gemm and MatMul what can be folded: a following batch norm or per-channel
 /// Mul, Div, Add or Sub by a constant, a preceding zero Pad, Gemm's alpha and beta. Afterwards a Gemm's bias is [N]
-/// wherever it can be, and a rank-2 MatMul with a bias is a Gemm. Needs opset 13 and inferred shapes.
+/// wherever it can be, and a rank-2 MatMul with a bias is a Gemm. A Relu moves ahead of a MaxPool that
+/// follows a layer. Weights behind Q/DQ keep their codes. Needs opset 13 and inferred shapes.
 Graph fold_into_layers(Graph graph);
 
 }  // namespace bitwright::onnx_format

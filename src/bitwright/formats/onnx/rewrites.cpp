@@ -1,0 +1,42 @@
+#include "bitwright/formats/onnx/rewrites.h"
+
+#include <algorithm>
+
+#include "bitwright/formats/onnx/rewrite_steps.h"
+
+namespace bitwright::onnx_format {
+
+Graph normalise(Graph graph) {
+  graph = lift_constants(std::move(graph));
+  graph = widen_halves(std::move(graph));
+  return drop_identities(std::move(graph));
+}
+
+Graph fold_into_layers(Graph graph) {
+  graph = drop_identities(std::move(graph));  // Inferred types show which Casts do nothing.
+  graph = fold_pads(std::move(graph));
+  graph = simplify_gemms(std::move(graph));
+  graph = fold_affine(std::move(graph));
+  return relu_before_pool(std::move(graph));
+}
+
+const Tensor* float_constant(const Graph& graph, ValueId id) {
+  const Tensor* tensor = graph.constant(id);
+  return tensor != nullptr && tensor->dtype() == DType::Float32 ? tensor : nullptr;
+}
+
+void set_constant_input(Builder& builder, const Uses& uses, Use input, Tensor data) {
+  Graph& graph = builder.graph();
+  Node& node = graph.nodes[input.node];
+  const ValueId old = node.input(input.index);
+  if (graph.constant(old) != nullptr && uses.readers(old).size() == 1 && !uses.returned(old)) {
+    graph.values[old].set_data(std::move(data));
+    return;
+  }
+  const std::string name = old != kNone ? graph.values[old].name : graph.label(node).name + "_bias";
+  builder.enter(node.body);
+  node.inputs.resize(std::max<size_t>(node.inputs.size(), input.index + 1), kNone);
+  node.inputs[input.index] = builder.constant(name, std::move(data));
+}
+
+}  // namespace bitwright::onnx_format
