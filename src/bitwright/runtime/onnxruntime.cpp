@@ -76,6 +76,8 @@ void set_onnxruntime_library(const Path& path) {
   named_library() = path;
 }
 
+void require_onnxruntime() { library(); }
+
 const Ort::Env& onnxruntime_environment() { return library().environment; }
 
 std::string onnxruntime_version() { return library().version; }

@@ -90,6 +90,7 @@ struct Session::State {
     if (inputs.size() != input_names.size()) {
       throw error("{} takes {}, and was given {}", name, counted(input_names.size(), "input"), inputs.size());
     }
+    if (output_names.empty()) return {};
     try {
       std::vector<Ort::Value> views;
       std::ranges::transform(inputs, std::back_inserter(views), view_of);

@@ -14,6 +14,9 @@ namespace bitwright {
 /// Names the libonnxruntime to load, unless the environment variable BITWRIGHT_ONNXRUNTIME does.
 void set_onnxruntime_library(const Path& path);
 
+/// Loads the library now. Throws, saying what to install or set, if it is missing or too old.
+void require_onnxruntime();
+
 /// What a probe sees. The elements are valid only during the call.
 struct Probed {
   size_t index;  ///< In the list of probed values.
