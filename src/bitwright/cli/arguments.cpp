@@ -150,7 +150,7 @@ class Parser {
   void add_option(CLI::App* app, const Option& option) {
     const auto record = [this, &option](const std::string& text) { settings_.push_back({&option, text}); };
     if (option.is_switch()) {
-      app->add_flag_function(option.flag(), [record](int64_t on) { record(on > 0 ? "true" : "false"); }, option.help);
+      app->add_flag(option.flag(), option.help)->each(record);
       return;
     }
     std::string help = option.help;
@@ -164,21 +164,28 @@ class Parser {
 
   std::string command_line() const { return &chosen() == &app_ ? "bitwright" : "bitwright " + chosen().get_name(); }
 
+  [[noreturn]] void reject_flag(const std::string& flag) const {
+    if (chosen().get_option_no_throw(flag) != nullptr) throw usage_error("put {} after the command's name", flag);
+    std::vector<std::string> owners;
+    for (const CLI::App* command : app_.get_subcommands({})) {
+      if (command->get_option_no_throw(flag) != nullptr) owners.push_back(command->get_name());
+    }
+    std::vector<std::string> names;
+    for (const CLI::Option* option : chosen().get_options()) {
+      if (option->nonpositional()) names.push_back(option->get_name());
+    }
+    throw usage_error("'{}' has no option {}{}", command_line(), flag,
+                      owners.empty() ? suggestion(flag, names) : "; it belongs to " + join(owners));
+  }
+
   void reject_extras() const {
     std::vector<std::string> extras = app_.remaining(/*recurse=*/true);
     std::erase(extras, "--");
     if (extras.empty()) return;
     const std::string& word = extras.front();
-    std::vector<std::string> names;
-    if (word.starts_with('-')) {
-      for (const CLI::Option* option : chosen().get_options()) {
-        if (option->nonpositional()) names.push_back(option->get_name());
-      }
-      const std::string flag = word.substr(0, word.find('='));
-      if (std::ranges::count(names, flag) > 0) throw usage_error("put {} after the command's name", flag);
-      throw usage_error("'{}' has no option {}{}", command_line(), flag, suggestion(flag, names));
-    }
+    if (word.starts_with('-')) reject_flag(word.substr(0, word.find('=')));
     if (&chosen() != &app_) throw usage_error("unexpected argument '{}'; see '{} --help'", word, command_line());
+    std::vector<std::string> names = {"--help"};
     for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
     throw usage_error("unknown command '{}'{}", word, suggestion(word, names));
   }

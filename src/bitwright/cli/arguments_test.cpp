@@ -61,6 +61,9 @@ TEST(Arguments, WrongUsageSaysWhatToTry) {
   EXPECT_THROW(parse_arguments({}), Error);
   EXPECT_EQ(refusal("quantise m"), "2 unknown command 'quantise'; did you mean 'quantize'?");
   EXPECT_THAT(refusal("quantize m -o o --precison int8"), HasSubstr("did you mean '--precision'"));
+  EXPECT_THAT(refusal("quantize m -o o --min-snr 3"), HasSubstr("it belongs to compare"));
+  EXPECT_THAT(refusal("-q quantize m -o o"), HasSubstr("put -q after"));
+  EXPECT_THAT(refusal("quantize m -o o --bgr=maybe"), HasSubstr("true or false"));
   EXPECT_THAT(refusal("quantize m"), HasSubstr("2 --output is required"));
   EXPECT_THAT(refusal("quantize m n -o o"), HasSubstr("2 unexpected argument 'n'"));
   EXPECT_THAT(refusal("quantize m -o o --precision int7"), HasSubstr("2 --precision 'int7': choose one of int8"));
