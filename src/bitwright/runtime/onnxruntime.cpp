@@ -39,7 +39,7 @@ const OrtApiBase& open_library(const Path& path) {
 
 /// Release 1.N has API N. Asking an older library for that API would make it print to stderr.
 bool is_too_old(const std::string& version) {
-  return version.starts_with("1.") && std::strtol(version.c_str() + 2, nullptr, 10) < ORT_API_VERSION;
+  return version.starts_with("1.") && std::strtol(version.c_str() + 2, nullptr, 10) < kOnnxRuntimeApi;
 }
 
 struct Library {
@@ -52,10 +52,10 @@ Library load(const Path& path) {
   setenv("ORT_DISABLE_TELEMETRY", "1", 0);
   const OrtApiBase& base = open_library(path);
   Library library{base.GetVersionString()};
-  const OrtApi* api = is_too_old(library.version) ? nullptr : base.GetApi(ORT_API_VERSION);
+  const OrtApi* api = is_too_old(library.version) ? nullptr : base.GetApi(kOnnxRuntimeApi);
   if (api == nullptr) {
     throw error("{} is ONNX Runtime {}, and 1.{} or later is needed; run 'pip install --upgrade onnxruntime'",
-                path.string(), library.version, ORT_API_VERSION);
+                path.string(), library.version, kOnnxRuntimeApi);
   }
   Ort::InitApi(api);
   library.environment = Ort::Env(ORT_LOGGING_LEVEL_FATAL, "bitwright");

@@ -6,6 +6,9 @@
 
 namespace bitwright {
 
+/// Call nothing newer, whatever the headers offer: 1.23 is the last release for Python 3.10.
+inline constexpr int kOnnxRuntimeApi = 23;
+
 /// Loads the library on the first call, which must come before any other use of `Ort`. Throws if it cannot.
 const Ort::Env& onnxruntime_environment();
 

@@ -22,6 +22,7 @@ struct ProbeKernel {
 };
 
 struct ProbeOp : Ort::CustomOpBase<ProbeOp, ProbeKernel, true> {
+  ProbeOp() { version = kOnnxRuntimeApi; }
   OrtStatusPtr CreateKernelV2(const OrtApi& /*api*/, const OrtKernelInfo* info, void** kernel) const {
     *kernel = new ProbeKernel{static_cast<size_t>(Ort::ConstKernelInfo(info).GetAttribute<int64_t>("index"))};
     return nullptr;
