@@ -1,3 +1,7 @@
+if(POLICY CMP0207)
+  cmake_policy(SET CMP0207 NEW)
+endif()
+
 # Included at install time. Copies what `library` needs from outside the system's folders into `folder`, each file once
 # and under its soname. Those libraries find one another through $ORIGIN.
 function(bitwright_bundle library folder)

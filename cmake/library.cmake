@@ -37,13 +37,10 @@ set_target_properties(bitwright PROPERTIES
                       LINK_DEPENDS "${exports}"
                       INSTALL_RPATH "$ORIGIN/bitwright")
 
-file(GLOB main CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/bitwright/cli/main.cpp")
-if(main)
 add_executable(bitwright_program src/bitwright/cli/main.cpp)
 target_link_libraries(bitwright_program PRIVATE bitwright)
 set_target_properties(bitwright_program PROPERTIES OUTPUT_NAME bitwright INSTALL_RPATH "$ORIGIN/../lib")
 install(TARGETS bitwright_program RUNTIME DESTINATION bin)
-endif()
 
 install(TARGETS bitwright EXPORT bitwright LIBRARY DESTINATION lib)
 bitwright_install_dependencies(lib)

@@ -18,8 +18,8 @@ class DataOptions(TypedDict, total=False):
     samples: int
     seed: int
     threads: int
-    resize: int | str
-    crop: int | str
+    resize: int | str | Sequence[int]
+    crop: int | str | Sequence[int]
     letterbox: bool
     mean: float | Sequence[float]
     std: float | Sequence[float]
