@@ -1,5 +1,7 @@
 #include "bitwright/runtime/session.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "bitwright/base/text.h"
@@ -29,6 +31,8 @@ Ort::SessionOptions runtime_options(const SessionOptions& options) {
   result.SetInterOpNumThreads(1);
   result.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
   result.SetGraphOptimizationLevel(options.optimise ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
+  // A memory pattern is a second block per run, beside what the arena grew to in the first, and saves no time.
+  result.DisableMemPattern();
   if (!options.probes.empty()) result.Add(probe_domain());
   return result;
 }
@@ -84,6 +88,9 @@ struct Session::State {
     } catch (const Ort::Exception& exception) {
       throw error("ONNX Runtime {} cannot load {}: {}", onnxruntime_version(), name, reason(exception, file));
     }
+#ifdef __GLIBC__
+    malloc_trim(0);  // Laying out the weights leaves holes in the heap of nearly their size.
+#endif
   }
 
   std::vector<Ort::Value> run(const std::vector<Tensor>& inputs) {
