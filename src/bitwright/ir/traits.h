@@ -1,7 +1,7 @@
 // What shared code may know about a node. Each format fills this in from a table, so no algorithm compares op names.
 #pragma once
 
-#include <optional>
+#include <string>
 #include <vector>
 
 #include "bitwright/ir/graph.h"
@@ -19,10 +19,9 @@ enum class Role : uint8_t {
 
 enum class OpKind : uint8_t {
   Other,
-  Layer,       ///< Sums products of its Data input and a constant Weight.
-  Move,        ///< Copies or selects elements, and computes nothing.
-  Clamp,       ///< Limits its input to `clamp`, and does nothing else.
-  Conversion,  ///< Quantizes or dequantizes.
+  Layer,  ///< Sums products of its Data input and a constant Weight.
+  Move,   ///< Copies or selects elements, and computes nothing.
+  Clamp,  ///< Limits its input to `clamp`, and does nothing else.
 };
 
 struct Traits {
@@ -36,6 +35,8 @@ struct Traits {
   int64_t groups = 1;
   /// The limits that the node itself puts on its output.
   Range clamp = Range::unbounded();
+  /// Why this node cannot compute on integers even where others of its op can; else empty.
+  std::string obstacle;
 
   /// The first input with this role, or -1.
   int find(Role role) const {

@@ -1,31 +1,57 @@
 #include "bitwright/numerics/encoding.h"
 
+#include <array>
+
 #include "bitwright/base/text.h"
 #include "bitwright/numerics/blocks.h"
+#include "bitwright/numerics/kernels.h"
 
 namespace bitwright {
 namespace {
 
-double rounded(double x, Rounding rounding) { return rounding == Rounding::HalfEven ? std::rint(x) : std::round(x); }
-
-/// Float32 to codes of type Code, with the division done in Real.
-template <class Code, class Real>
-Tensor codes_of(const Tensor& tensor, const Encoding& encoding) {
+/// Any width and rounding. The division is in double only for codes that have more digits than float32.
+Tensor quantize_plainly(const Tensor& tensor, const Encoding& encoding) {
   const auto in = tensor.values<float>();
   const Scheme& scheme = encoding.scheme;
-  const auto low = static_cast<Real>(scheme.lowest());
-  // The largest 64-bit code is not a double.
-  const Real high = std::min(static_cast<Real>(scheme.highest()), static_cast<Real>(0x1p63 - 1024));
-  std::vector<Code> out(in.size());
+  std::vector<double> out(in.size());
   for_each_run(tensor.shape(), scheme.granularity, [&](int64_t first, int64_t count, int64_t block) {
-    const Real scale = encoding.scale.at(block);
-    const auto zero = static_cast<Real>(encoding.zero_point.at(block));
+    const float scale = encoding.scale.at(block);
     for (int64_t i = first; i < first + count; ++i) {
-      const Real steps = std::isnan(in[i]) ? 0 : std::clamp(in[i] / scale, low - zero, high - zero);
-      out[i] = static_cast<Code>(rounded(steps, scheme.rounding) + zero);
+      const double ratio = scheme.bits > 16 ? static_cast<double>(in[i]) / scale : in[i] / scale;
+      const double steps = scheme.rounding == Rounding::HalfEven ? std::rint(ratio) : std::round(ratio);
+      out[i] = std::clamp((std::isnan(steps) ? 0 : steps) + static_cast<double>(encoding.zero_point.at(block)),
+                          static_cast<double>(scheme.lowest()), static_cast<double>(scheme.highest()));
+    }
+  });
+  return Tensor(tensor.shape(), std::move(out)).cast(scheme.type);
+}
+
+template <class Code>
+Tensor quantize_quickly(const Tensor& tensor, const Encoding& encoding) {
+  constexpr int64_t kChunk = 1024;
+  const auto in = tensor.values<float>();
+  const Scheme& scheme = encoding.scheme;
+  const Range codes{static_cast<float>(scheme.lowest()), static_cast<float>(scheme.highest())};
+  const std::vector<float> zero(encoding.zero_point.begin(), encoding.zero_point.end());
+  std::vector<Code> out(in.size());
+  std::array<int32_t, kChunk> wide{};
+  for_each_stretch(tensor.shape(), scheme.granularity, [&](int64_t first, int64_t count, int64_t block, int64_t step) {
+    for (int64_t done = 0; done < count; done += kChunk) {
+      const int64_t size = std::min(kChunk, count - done);
+      const int64_t own = block + done * step;
+      round_to_codes(in.subspan(first + done, size), &encoding.scale[own], &zero[own], step, codes, wide.data());
+      std::copy_n(wide.begin(), size, out.begin() + first + done);
     }
   });
   return {tensor.shape(), std::move(out)};
+}
+
+void require_fit(const Tensor& tensor, const Encoding& encoding) {
+  const auto blocks = static_cast<size_t>(element_count(encoding.scheme.granularity.blocks(tensor.shape())));
+  if (encoding.scale.size() != blocks || encoding.zero_point.size() != blocks) {
+    throw error("a tensor of shape {} needs {}, but has {}", to_text(tensor.shape()), counted(blocks, "scale"),
+                encoding.scale.size());
+  }
 }
 
 }  // namespace
@@ -98,7 +124,7 @@ Encoding encode(const Scheme& scheme, const std::vector<Range>& ranges) {
     double zero = is_signed(scheme.type) ? 0 : (high + 1) / 2;
     double scale = scheme.symmetric ? std::max(range.min / (low - zero), range.max / (high - zero))
                                     : (static_cast<double>(range.max) - range.min) / (high - low);
-    scale = scale == 0 ? 1 : std::max(scale, kSmallestScale);
+    scale = scale == 0 ? 1 / (high - low) : std::max(scale, kSmallestScale);
     if (!scheme.symmetric) zero = std::clamp(low + std::round(-range.min / scale), low, high);
     encoding.scale.push_back(static_cast<float>(scale));
     encoding.zero_point.push_back(static_cast<int64_t>(zero));
@@ -122,28 +148,32 @@ Encoding confined(Encoding encoding, Range bounds) {
 
 std::vector<Range> block_ranges(const Tensor& tensor, const Granularity& granularity) {
   const auto values = tensor.values<float>();
-  std::vector<Range> ranges(element_count(granularity.blocks(tensor.shape())));
-  for_each_run(tensor.shape(), granularity, [&](int64_t first, int64_t count, int64_t block) {
-    Range range = ranges[block];
-    for (const float value : values.subspan(first, count)) {
-      if (std::isfinite(value)) range = range.hull({value, value});
-    }
-    ranges[block] = range;
+  std::vector<float> low(element_count(granularity.blocks(tensor.shape())), Range::kInfinity);
+  std::vector<float> high(low.size(), -Range::kInfinity);
+  for_each_stretch(tensor.shape(), granularity, [&](int64_t first, int64_t count, int64_t block, int64_t step) {
+    if (step == 1) return widen(values.subspan(first, count), &low[block], &high[block]);
+    const Range range = extent_of(values.subspan(first, count)).range;
+    low[block] = std::min(low[block], range.min);
+    high[block] = std::max(high[block], range.max);
   });
+  std::vector<Range> ranges(low.size());
+  for (size_t i = 0; i < low.size(); ++i) ranges[i] = {low[i], high[i]};
   return ranges;
 }
 
 Tensor quantize(const Tensor& tensor, const Encoding& encoding) {
   const DType type = encoding.scheme.type;
   if (is_float(type)) return tensor.cast(type);
-  // Runtimes divide in float32. Wide codes need more digits than that has.
-  if (bits_of(type) > 16) return codes_of<int64_t, double>(tensor, encoding).cast(type);
-  if (type == DType::Int8) return codes_of<int8_t, float>(tensor, encoding);
-  return codes_of<int32_t, float>(tensor, encoding).cast(type);
+  require_fit(tensor, encoding);
+  if (bits_of(type) > 16 || encoding.scheme.rounding != Rounding::HalfEven) return quantize_plainly(tensor, encoding);
+  if (type == DType::Int8) return quantize_quickly<int8_t>(tensor, encoding);
+  if (type == DType::UInt8) return quantize_quickly<uint8_t>(tensor, encoding);
+  return quantize_quickly<int32_t>(tensor, encoding).cast(type);
 }
 
 Tensor dequantize(const Tensor& codes, const Encoding& encoding) {
   if (is_float(codes.dtype())) return codes.cast(DType::Float32);
+  require_fit(codes, encoding);
   std::vector<float> out = codes.to_vector<float>();
   for_each_run(codes.shape(), encoding.scheme.granularity, [&](int64_t first, int64_t count, int64_t block) {
     const float scale = encoding.scale.at(block);

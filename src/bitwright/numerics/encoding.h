@@ -74,7 +74,7 @@ struct Encoding {
 /// "uint8 scale 0.02 zero 128", "int8 per channel on axis 0".
 std::string to_text(const Encoding& encoding);
 
-/// Fits each block to its range, widened to hold zero. An all-zero range gets a scale of 1.
+/// Fits each block to its range, widened to hold zero. An all-zero range counts as 1 wide.
 Encoding encode(const Scheme& scheme, const std::vector<Range>& ranges);
 
 /// A per-tensor encoding shrunk until no code lies outside `bounds`, so that saturation does the work of a clamp.

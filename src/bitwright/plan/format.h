@@ -23,6 +23,8 @@ struct Format {
   uint64_t (*write)(const Graph& graph, const Path& path, const Storage& storage);
 
   Traits (*traits)(const Graph& graph, const Node& node);
+  /// Whether a node of a stored graph works on codes.
+  bool (*is_quantized)(const Graph& graph, const Node& node);
   Graph (*lower)(Graph typed, const Target& target);
   Graph (*lift)(Graph stored);
 

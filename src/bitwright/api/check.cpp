@@ -1,0 +1,65 @@
+#include "bitwright/api/check.h"
+
+#include "bitwright/base/text.h"
+#include "bitwright/plan/verify.h"
+
+namespace bitwright {
+namespace {
+
+/// The result of `action`, or nothing and a line in `complaints` if it finds fault with a model.
+template <class Action>
+auto attempt(std::vector<std::string>& complaints, std::string_view prefix, Action action)
+    -> std::optional<decltype(action())> {
+  try {
+    return action();
+  } catch (const Error& failure) {
+    if (failure.kind() != Error::Kind::Input) throw;
+    complaints.push_back(fmt::format("{}{}", prefix, failure.what()));
+    return std::nullopt;
+  }
+}
+
+void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samples& samples) {
+  Report& report = job.report;
+  const auto reference = attempt(report.warnings, "the result was not run, as the float model does not load: ", [&] {
+    return load(job.model, job.original());
+  });
+  job.workers.poll();
+  if (!reference) return;
+  const auto result = attempt(report.failures, "", [&] { return load(written, typed); });
+  if (!result) return;
+  if (samples.count == 0) {
+    report.warnings.push_back(fmt::format("the result loads on {}, but its error is unknown; give --data to measure it",
+                                          result->runner->runtime()));
+    return;
+  }
+  measure(report, *reference, *result, samples, job.workers);
+}
+
+}  // namespace
+
+void check(Job& job, const Graph& lowered, const Samples& samples) {
+  const Format& format = job.format();
+  const TemporaryFolder folder;
+  const Path path = folder / ("result" + format.suffix);
+  // External data gets a name of its own here, so that the user's name for it cannot clash with the model's.
+  job.report.size_after = format.write(lowered, path, {job.recipe.external_data.empty() ? "" : "result.data"});
+  const OpenModel written{"the result", &format, format.read(path)};
+  const Graph typed = format.lift(written.stored.graph);
+
+  job.report.failures = violations(typed, format, job.target);
+  job.report.quantized_ports = quantized_ports(typed);
+  job.workers.poll();
+  if (!job.recipe.no_check) run_both(job, written, typed, samples);
+}
+
+void measure(Report& report, const LoadedModel& reference, const LoadedModel& other, const Samples& samples,
+             const Workers& workers) {
+  report.runtime = other.runner->runtime();
+  report.evaluation_samples = samples.count;
+  report.outputs = compare_outputs(reference, other, samples, workers);
+  report.speed = compare_speed(reference, other, samples.read(0), workers);
+  judge(report);
+}
+
+}  // namespace bitwright

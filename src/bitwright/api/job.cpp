@@ -1,0 +1,150 @@
+#include "bitwright/api/job.h"
+
+#include <charconv>
+
+#include "bitwright/algorithms/prepare_onnx.h"
+#include "bitwright/base/random.h"
+#include "bitwright/base/text.h"
+#include "bitwright/plan/verify.h"
+
+namespace bitwright {
+namespace {
+
+/// Every precision that the recipe names.
+std::vector<const Precision*> named_precisions(const Job& job) {
+  std::vector<const Precision*> named{&job.target.precision(job.recipe.precision)};
+  for (const std::string& rule : job.recipe.layer) {
+    const std::string name = lower_case(trim(rule.substr(rule.rfind('=') + 1)));
+    if (name != kFloat) named.push_back(&job.target.precision(name));
+  }
+  return named;
+}
+
+void require_float(const OpenModel& model) {
+  const Graph& graph = model.stored.graph;
+  for (const Node& node : graph.nodes) {
+    if (!model.format->is_quantized(graph, node)) continue;
+    throw error("{} is already quantized ({} '{}'); start from the float model", model.name, node.op,
+                graph.label(node).name);
+  }
+}
+
+std::map<ValueId, DType> end_types(const Job& job, const Graph& graph, const std::vector<ValueId>& ends,
+                                   const std::vector<std::string>& rules) {
+  const std::map<ValueId, DType> types = select_types(graph, ends, rules);
+  for (const auto& [id, type] : types) {
+    if (std::ranges::count(job.target.io_types, type) > 0) continue;
+    std::vector<std::string> names;
+    for (const DType own : job.target.io_types) names.emplace_back(to_text(own));
+    throw error("'{}' cannot be {} on the target {}; choose one of {}", graph.values[id].name, to_text(type),
+                job.target.name, join(names));
+  }
+  return types;
+}
+
+}  // namespace
+
+Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor) {
+  validate(recipe);
+  Job job{recipe, Workers(static_cast<int>(recipe.threads), monitor), open_model(model)};
+  job.files = job.model.stored.files;
+  job.target = target_for(job.model, recipe.target);
+  require_float(job.model);
+  job.model = with_interface(std::move(job.model), recipe);
+  if (const auto broken = structural_violations(job.original(), job.target); !broken.empty()) {
+    throw error("{} cannot meet the rules of the target {}: {}", job.model.name, job.target.name, join_some(broken));
+  }
+  if (recipe.precision.empty()) {
+    job.recipe.precision = has_data ? "int8" : "w8";
+    if (!has_data) job.report.notes.emplace_back("without --data only the weights are quantized, which is not faster");
+  }
+  job.report.model = job.model.name;
+  job.report.target = job.target.name;
+  job.report.precision = job.target.precision(job.recipe.precision).name;
+  job.report.size_before = job.model.stored.size;
+  return job;
+}
+
+Graph prepare(Job& job) {
+  int64_t opset = 0;
+  for (const Precision* precision : named_precisions(job)) opset = std::max(opset, precision->opset);
+  for (const auto* rules : {&job.recipe.input_type, &job.recipe.output_type}) {
+    // QuantizeLinear has 16-bit codes from this opset on.
+    if (std::ranges::any_of(*rules, [](const auto& rule) { return lower_case(rule).ends_with("int16"); })) {
+      opset = std::max<int64_t>(opset, 21);
+    }
+  }
+  return prepare_onnx(job.original(), opset, job.report.notes, job.workers);
+}
+
+Choices choices_for(const Job& job, const Graph& graph) {
+  const Recipe& recipe = job.recipe;
+  Choices choices{.nodes = std::vector<Decision>(graph.nodes.size(), {job.report.precision}),
+                  .full_placement = recipe.placement == "full",
+                  .per_channel = recipe.granularity == "channel",
+                  .input_types = end_types(job, graph, graph.feeds(), recipe.input_type),
+                  .output_types = end_types(job, graph, graph.main().outputs, recipe.output_type)};
+  std::vector<std::string> rules;
+  for (const std::string& op : recipe.exclude_op) rules.push_back(fmt::format("op:{}={}", op, kFloat));
+  for (const std::string& glob : recipe.exclude) rules.push_back(fmt::format("{}={}", glob, kFloat));
+  rules.insert(rules.end(), recipe.layer.begin(), recipe.layer.end());
+  select_layers(choices, graph, job.original(), rules);
+  return choices;
+}
+
+RangeMethod range_method(const Recipe& recipe) {
+  using enum RangeMethod::Kind;
+  static const std::map<std::string, RangeMethod::Kind> kinds{{"auto", Auto},
+                                                              {"mse", LeastError},
+                                                              {"minmax", MinMax},
+                                                              {"percentile", Percentile},
+                                                              {"moving-average", MovingAverage}};
+  const std::vector<std::string> parts = split(lower_case(recipe.ranges), ':');
+  RangeMethod method{kinds.at(parts[0])};
+  if (parts.size() > 1) std::from_chars(parts[1].data(), parts[1].data() + parts[1].size(), method.percentile);
+  return method;
+}
+
+Stats stored_stats(const Job& job) {
+  Stats merged;
+  if (!job.recipe.stats.empty()) merged.model = fingerprint(job.original());
+  for (const std::string& path : job.recipe.stats) {
+    const Stats stats = read_stats(path);
+    if (stats.model != merged.model) {
+      throw error("{} was calibrated on other weights than {}, or with other --outputs; calibrate again", path,
+                  job.model.name);
+    }
+    merged.merge(stats);
+  }
+  return merged;
+}
+
+Samples draw_samples(const Data& data, const std::vector<Value>& inputs, const Recipe& recipe, const Workers& workers) {
+  Samples samples = open_samples(data, inputs, recipe.images, workers);
+  const auto wanted = static_cast<size_t>(recipe.samples);
+  if (wanted == 0 || wanted >= samples.count) return samples;
+  std::vector<size_t> drawn = Random(recipe.seed).permutation(samples.count);
+  drawn.resize(wanted);
+  std::ranges::sort(drawn);
+  return select(std::move(samples), std::move(drawn));
+}
+
+void require_reportable(const Recipe& recipe, const std::vector<Path>& inputs) {
+  for (const std::string& path : recipe.report) {
+    if (suffix_of(path) != ".json") throw usage_error("{}: a report's name must end in .json", path);
+    require_distinct(path, inputs);
+    require_writable(path);
+  }
+}
+
+void conclude(Report& report, const Recipe& recipe) {
+  for (const std::string& path : recipe.report) write_text(path, to_json(report));
+  if (!report.passed() && !recipe.keep_failed) throw Rejected(report);
+}
+
+Rejected::Rejected(Report report)
+    : Error(printable(fmt::format("{} failed its check: {}", report.model, join_some(report.failures, 1))),
+            Kind::Rejected),
+      report_(std::make_shared<const Report>(std::move(report))) {}
+
+}  // namespace bitwright

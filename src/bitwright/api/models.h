@@ -1,0 +1,41 @@
+// Opening a model of any format, and loading it on its runtime. Not installed.
+#pragma once
+
+#include "bitwright/algorithms/compare.h"
+#include "bitwright/api/commands.h"
+#include "bitwright/plan/format.h"
+#include "bitwright/plan/target.h"
+
+namespace bitwright {
+
+struct OpenModel {
+  std::string name;  ///< For messages.
+  const Format* format = nullptr;
+  StoredModel stored;
+};
+
+/// The format that a file's suffix names; null if none does.
+const Format* format_by_suffix(const Path& path);
+
+OpenModel open_model(const Model& model);
+
+/// The named target, or the format's default. Throws if it is for another format.
+Target target_for(const OpenModel& model, const std::string& name);
+
+/// The model with the recipe's input shapes and outputs. If that changes it, it has no files any more.
+OpenModel with_interface(OpenModel model, const Recipe& recipe);
+
+/// The inputs that samples must feed.
+std::vector<Value> input_values(const Graph& graph);
+
+/// `typed` is the model's lifted graph.
+LoadedModel load(const OpenModel& model, const Graph& typed);
+
+PortReport describe_port(const Value& value);
+std::vector<PortReport> quantized_ports(const Graph& typed);
+std::vector<NodeReport> describe_nodes(const Graph& typed, const Format& format);
+
+/// Throws if `output` is one of `inputs` under any name.
+void require_distinct(const Path& output, const std::vector<Path>& inputs);
+
+}  // namespace bitwright

@@ -1,0 +1,147 @@
+// The main job, and its first half on its own.
+#include "bitwright/algorithms/calibrate.h"
+#include "bitwright/api/check.h"
+#include "bitwright/api/sample_split.h"
+#include "bitwright/base/text.h"
+#include "bitwright/plan/apply.h"
+#include "bitwright/plan/assign.h"
+
+namespace bitwright {
+
+struct Result::State {
+  const Format* format;
+  Graph graph;
+  Storage storage;
+  std::vector<Path> inputs;
+  Report report;
+};
+
+namespace {
+
+bool given(const Data& data) { return !std::holds_alternative<std::monostate>(data); }
+
+void append(std::vector<std::string>& lines, const std::vector<std::string>& more) {
+  lines.insert(lines.end(), more.begin(), more.end());
+}
+
+void require_suffix(const Format& format, const Path& output) {
+  const Format* named = format_by_suffix(output);
+  if (named != nullptr && named != &format) {
+    throw usage_error("{}: the result is {}, so its name should end in {}", output.string(), format.name,
+                      format.suffix);
+  }
+}
+
+/// Adds to `stats` what the plan needs and they lack. Returns whether that took samples.
+bool complete(Stats& stats, const Job& job, const Graph& graph, const Plan& plan, const Samples& samples) {
+  Needs needs{.histograms = range_method(job.recipe).needs_histograms()};
+  for (const ValueId id : observed_values(graph, plan)) {
+    if (!stats.values.contains(graph.values[id].name)) needs.values.push_back(graph.values[id].name);
+  }
+  if (needs.values.empty()) return false;
+  if (samples.count == 0) {
+    throw error("{}: the range of '{}' is not known; give samples with --data, or choose --precision w8",
+                job.model.name, needs.values.front());
+  }
+  stats.values.merge(calibrate(job.format().to_onnx(graph), samples, needs, job.workers).values);
+  return true;
+}
+
+void describe_decisions(Job& job, const Graph& graph, const Plan& plan) {
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    const Label label = graph.label(graph.nodes[id]);
+    job.report.nodes.push_back({label.name, label.op, plan.decisions[id].precision, plan.decisions[id].reason});
+  }
+  if (std::ranges::none_of(plan.decisions, &Decision::quantized)) {
+    job.report.warnings.emplace_back("no node could be quantized, so the result is still a float model");
+  } else if (!job.target.note.empty() && job.report.precision == "int8") {
+    job.report.notes.push_back(job.target.note);
+  }
+}
+
+/// The lowered graph. The float one that it was made from ends with this function.
+Graph build(Job& job, const SampleSplit& samples) {
+  const Graph graph = prepare(job);
+  Choices choices = choices_for(job, graph);
+  Stats stats = stored_stats(job);
+  job.report.calibration_samples = stats.samples;
+
+  Plan plan;
+  bool calibrated = false;
+  for (bool settled = false; !settled;) {
+    plan = assign(graph, job.format(), job.target, choices);
+    calibrated |= complete(stats, job, graph, plan, samples.calibration());
+    const std::vector<std::string> avoided = avoid_unusable_values(choices, graph, plan, stats);
+    append(job.report.warnings, avoided);
+    settled = avoided.empty();
+  }
+  plan = fit(std::move(plan), graph, stats, range_method(job.recipe));
+
+  samples.describe(job.report, calibrated);
+  if (calibrated && !samples.held_out() && !job.recipe.no_check) {
+    job.report.warnings.emplace_back(
+        "too few samples to keep any out, so the result is judged on those it was fitted to");
+  }
+  append(job.report.warnings, dead_values(graph, plan, stats));
+  describe_decisions(job, graph, plan);
+  job.workers.poll();
+  return job.format().lower(apply(graph, plan), job.target);
+}
+
+}  // namespace
+
+Result quantize(const Model& model, const Data& data, const Recipe& recipe, const Data& eval_data,
+                const Monitor& monitor) {
+  if (recipe.min_snr || recipe.max_flips || recipe.max_size) {
+    throw usage_error("quantize takes no budget; hold its result to one with compare");
+  }
+  Job job = open_job(model, recipe, given(data) || !recipe.stats.empty(), monitor);
+  require_reportable(recipe, job.files);
+  const SampleSplit samples(job, data, eval_data);
+  // A bad sample should stop the job before the long part, not after it.
+  job.workers.for_each("", samples.evaluation().count, [&](size_t index) { samples.evaluation().read(index); });
+
+  Graph lowered = build(job, samples);
+  check(job, lowered, samples.evaluation());
+  conclude(job.report, recipe);
+  return Result(std::make_shared<Result::State>(
+      Result::State{&job.format(), std::move(lowered), {recipe.external_data}, job.files, std::move(job.report)}));
+}
+
+size_t calibrate(const Model& model, const Data& data, const Path& output, const Recipe& recipe,
+                 const Monitor& monitor) {
+  if (!given(data)) throw usage_error("calibrating needs samples; give --data");
+  Job job = open_job(model, recipe, true, monitor);
+  require_distinct(output, job.files);
+  require_writable(output);
+  const Samples samples = draw_samples(data, input_values(job.original()), recipe, job.workers);
+
+  // Every value is observed, so that the file serves any later choice of target, placement and ranges.
+  const Graph graph = prepare(job);
+  Needs needs{.histograms = true};
+  for (const Value& value : graph.values) {
+    if (value.dtype == DType::Float32 && !value.data) needs.values.push_back(value.name);
+  }
+  Stats stats = calibrate(job.format().to_onnx(graph), samples, needs, job.workers);
+  stats.model = fingerprint(job.original());
+  write_stats(stats, output);
+  return samples.count;
+}
+
+const Report& Result::report() const { return state_->report; }
+
+void Result::save(const Path& path) const {
+  require_suffix(*state_->format, path);
+  require_distinct(path, state_->inputs);
+  const std::string& data = state_->storage.external_data;
+  require_distinct(data.empty() ? Path(path) += ".data" : path.parent_path() / data, state_->inputs);
+  state_->format->write(state_->graph, path, state_->storage);
+}
+
+void require_saveable(const Model& model, const Path& output) {
+  if (const Format* format = format_by_suffix(model.path)) require_suffix(*format, output);
+  require_distinct(output, {model.path});
+  require_writable(output);
+}
+
+}  // namespace bitwright

@@ -1,0 +1,124 @@
+// The commands that run models as they are: run and compare.
+#include "bitwright/api/check.h"
+#include "bitwright/base/text.h"
+#include "bitwright/data/npz_writer.h"
+
+namespace bitwright {
+namespace {
+
+/// One output of every sample, joined as they arrive.
+class Stack {
+ public:
+  explicit Stack(std::string name) : name_(std::move(name)) {}
+
+  void add(const Tensor& tensor, const std::string& sample) {
+    if (count_++ == 0) {
+      dtype_ = tensor.dtype();
+      shape_ = tensor.shape();
+    } else if (tensor.shape() != shape_) {
+      throw error("{}: its output '{}' is {} where the first sample's is {}; run samples of one shape at a time",
+                  sample, name_, to_text(tensor.shape()), to_text(shape_));
+    }
+    bytes_.insert(bytes_.end(), tensor.bytes().view.begin(), tensor.bytes().view.end());
+  }
+
+  /// A batch axis of size 1 becomes the axis that counts samples.
+  std::pair<std::string, Tensor> take() {
+    Shape shape = shape_;
+    if (shape.empty() || shape[0] != 1) shape.insert(shape.begin(), 1);
+    shape[0] = count_;
+    return {name_, Tensor(dtype_, shape, Bytes::of(std::move(bytes_)))};
+  }
+
+ private:
+  std::string name_;
+  int64_t count_ = 0;
+  DType dtype_ = DType::Unknown;
+  Shape shape_;
+  std::vector<std::byte> bytes_;
+};
+
+Samples required_samples(const Data& data, const LoadedModel& model, const Recipe& recipe, const Workers& workers) {
+  Samples samples = draw_samples(data, model.inputs, recipe, workers);
+  if (samples.count == 0) throw usage_error("running {} needs samples; give --data", model.name);
+  return samples;
+}
+
+NamedArrays run_open(const OpenModel& open, const Data& data, const Recipe& recipe, const Monitor& monitor) {
+  validate(recipe);
+  const Workers workers(static_cast<int>(recipe.threads), monitor);
+  const OpenModel cut = with_interface(open, recipe);
+  const LoadedModel model = load(cut, cut.format->lift(cut.stored.graph));
+  const Samples samples = required_samples(data, model, recipe, workers);
+
+  std::vector<Stack> stacks;
+  for (const Value& output : model.outputs) stacks.emplace_back(output.stored_name.value_or(output.name));
+  workers.for_each_then("running", samples.count, [&](size_t index) {
+    return [&, index, outputs = run_real(model, model.inputs, samples.read(index))] {
+      for (size_t i = 0; i < stacks.size(); ++i) stacks[i].add(outputs.at(i), samples.name(index));
+    };
+  });
+  NamedArrays arrays;
+  for (Stack& stack : stacks) arrays.push_back(stack.take());
+  return arrays;
+}
+
+void hold_to_budgets(Report& report, const Recipe& recipe) {
+  const auto missed = [&](std::string line) { report.failures.push_back(std::move(line)); };
+  for (const OutputReport& output : report.outputs) {
+    if (recipe.min_snr && !output.discrete && output.has_signal && output.snr_db < *recipe.min_snr) {
+      missed(fmt::format("'{}' has {:.1f} dB, under --min-snr {}", output.name, output.snr_db, *recipe.min_snr));
+    }
+    if (recipe.max_flips && output.flips && *output.flips > *recipe.max_flips) {
+      missed(fmt::format("'{}' flips {:.2f}%, over --max-flips {}", output.name, *output.flips, *recipe.max_flips));
+    }
+  }
+  if (recipe.max_flips && std::ranges::none_of(report.outputs, [](const auto& own) { return own.flips.has_value(); })) {
+    throw error("no output of {} holds class scores, so --max-flips has nothing to count; use --min-snr", report.model);
+  }
+  if (recipe.max_size && static_cast<double>(report.size_after) > *recipe.max_size) {
+    missed(fmt::format("it has {} bytes, over --max-size {:.0f}", report.size_after, *recipe.max_size));
+  }
+}
+
+}  // namespace
+
+NamedArrays run(const Model& model, const Data& data, const Recipe& recipe, const Monitor& monitor) {
+  return run_open(open_model(model), data, recipe, monitor);
+}
+
+size_t run_to_file(const Model& model, const Data& data, const Path& output, const Recipe& recipe,
+                   const Monitor& monitor) {
+  const OpenModel open = open_model(model);
+  require_distinct(output, open.stored.files);
+  require_writable(output);
+  const NamedArrays arrays = run_open(open, data, recipe, monitor);
+  write_npz(arrays, output);
+  return arrays.empty() ? 0 : arrays.front().second.shape().front();
+}
+
+Report compare(const Model& reference, const Model& other, const Data& data, const Recipe& recipe,
+               const Monitor& monitor) {
+  validate(recipe);
+  const Workers workers(static_cast<int>(recipe.threads), monitor);
+  const OpenModel first = open_model(reference);
+  const OpenModel second = open_model(other);
+  require_reportable(recipe, first.stored.files);
+  require_reportable(recipe, second.stored.files);
+  const Graph typed = second.format->lift(second.stored.graph);
+  const LoadedModel before = load(first, first.format->lift(first.stored.graph));
+  const LoadedModel after = load(second, typed);
+  const Samples samples = required_samples(data, before, recipe, workers);
+
+  Report report{.model = second.name, .samples = samples.count, .warnings = samples.warnings};
+  report.size_before = first.stored.size;
+  report.size_after = second.stored.size;
+  report.quantized_ports = quantized_ports(typed);
+  report.nodes = describe_nodes(typed, *second.format);
+  measure(report, before, after, samples, workers);
+  hold_to_budgets(report, recipe);
+  conclude(report, recipe);
+  return report;
+}
+
+}  // namespace bitwright

@@ -1,0 +1,27 @@
+#include "bitwright/formats/onnx/format.h"
+
+#include "bitwright/formats/onnx/file.h"
+#include "bitwright/formats/onnx/qdq.h"
+#include "bitwright/formats/onnx/runnable.h"
+#include "bitwright/formats/onnx/traits.h"
+
+namespace bitwright::onnx_format {
+
+const Format& format() {
+  static const Format onnx{
+      .name = "onnx",
+      .suffix = ".onnx",
+      .default_target = "onnxruntime",
+      .read = read,
+      .parse = parse,
+      .write = write,
+      .traits = traits,
+      .is_quantized = is_quantized,
+      .lower = lower,
+      .lift = lift,
+      .to_onnx = runnable_part,
+  };
+  return onnx;
+}
+
+}  // namespace bitwright::onnx_format

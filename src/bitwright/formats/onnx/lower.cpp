@@ -1,0 +1,178 @@
+#include "bitwright/base/files.h"
+#include "bitwright/formats/onnx/qdq.h"
+#include "bitwright/formats/onnx/traits.h"
+#include "bitwright/formats/onnx/types.h"
+#include "bitwright/ir/builder.h"
+#include "bitwright/ir/tidy.h"
+#include "bitwright/ir/uses.h"
+#include "bitwright/plan/apply.h"
+
+namespace bitwright::onnx_format {
+namespace {
+
+class Lowerer {
+ public:
+  Lowerer(Graph& graph, const Target& target) : graph_(graph), target_(target), uses_(graph), builder_(graph) {}
+
+  void run() {
+    const NodeId count = graph_.node_count();
+    std::vector<Traits> all;
+    for (const Node& node : graph_.nodes) all.push_back(traits(graph_, node));
+    for (NodeId id = 0; id < count; ++id) {
+      if (!is_conversion(graph_.nodes[id])) quantize_outputs(id);
+    }
+    for (NodeId id = 0; id < count; ++id) {
+      if (is_conversion(graph_.nodes[id])) spell_conversion(id);
+    }
+    for (NodeId id = 0; id < count; ++id) {
+      if (!graph_.nodes[id].op.empty()) dequantize_inputs(id, all[id]);
+    }
+  }
+
+ private:
+  /// The value that holds the codes of a typed value, or kNone if that is not quantized.
+  ValueId codes_of(ValueId id) const {
+    if (const auto moved = moved_.find(id); moved != moved_.end()) return moved->second;
+    return id != kNone && graph_.values[id].encoding ? id : kNone;
+  }
+
+  ValueId real_like(ValueId id, std::string_view suffix) {
+    const ValueId real = builder_.add_like(id, suffix);
+    graph_.values[real].dtype = DType::Float32;
+    graph_.values[real].encoding.reset();
+    return real;
+  }
+
+  /// Scales and zero points lie in the main body, where every body sees them, and equal ones are stored once.
+  ValueId parameter(const std::string& name, const Tensor& data) {
+    const auto [entry, is_new] =
+        parameters_.try_emplace({data.dtype(), data.shape(), std::string(as_text(data.bytes()))});
+    if (is_new) {
+      const BodyId body = builder_.body();
+      builder_.enter(kMainBody);
+      entry->second = builder_.constant(name, data);
+      builder_.enter(body);
+    }
+    return entry->second;
+  }
+
+  void add_linear(const std::string& op, ValueId from, ValueId to, ValueId codes) {
+    const Value value = graph_.values[codes];
+    const Encoding& encoding = value.encoding.value();
+    Node node{.op = op, .inputs = {from}, .outputs = {to}};
+    Shape shape;
+    if (encoding.scale.size() > 1) {
+      shape = {std::ssize(encoding.scale)};
+      node.set("axis", int64_t{encoding.scheme.granularity.channel_axis()});
+    }
+    node.inputs.push_back(parameter("scale", Tensor(shape, encoding.scale)));
+    if (value.dtype != DType::Int32) {
+      node.inputs.push_back(parameter("zero_point", Tensor(shape, encoding.zero_point).cast(value.dtype)));
+    }
+    builder_.add(std::move(node));
+  }
+
+  /// The real numbers of a value, in the current body.
+  ValueId real_of(ValueId id) {
+    const ValueId codes = codes_of(id);
+    if (codes == kNone) return id;
+    const auto [entry, is_new] = reals_.try_emplace({codes, builder_.body()});
+    if (is_new) {
+      entry->second = real_like(id, "_dq");
+      add_linear("DequantizeLinear", codes, entry->second, codes);
+    }
+    return entry->second;
+  }
+
+  /// The node goes on writing real numbers under the value's own name, unless a body returns the codes under it.
+  void quantize_outputs(NodeId id) {
+    builder_.enter(graph_.nodes[id].body);
+    for (size_t i = 0; i < graph_.nodes[id].outputs.size(); ++i) {
+      ValueId real = graph_.nodes[id].outputs[i];
+      ValueId codes = codes_of(real);
+      if (codes == kNone) continue;
+      if (uses_.returned(codes)) {
+        real = real_like(codes, "_raw");
+        graph_.nodes[id].outputs[i] = real;
+      } else {
+        codes = moved_[real] = builder_.add_like(real, "_q");
+        graph_.values[real].dtype = DType::Float32;
+        graph_.values[real].encoding.reset();
+      }
+      add_linear("QuantizeLinear", real, codes, codes);
+    }
+  }
+
+  void add_cast(ValueId from, ValueId to) {
+    builder_.add(Node{"Cast", {from}, {to}, {{"to", int64_t{onnx_type(graph_.values[to].dtype)}}}});
+  }
+
+  void spell_conversion(NodeId id) {
+    const Node node = std::exchange(graph_.nodes[id], Node{});
+    builder_.enter(node.body);
+    ValueId from = node.inputs[0];
+    const ValueId to = node.outputs[0];
+    const ValueId codes = codes_of(from);
+    if (codes != kNone && graph_.values[to].dtype == DType::Float32) {
+      reals_.try_emplace({codes, node.body}, to);
+      return add_linear("DequantizeLinear", codes, to, codes);
+    }
+    from = real_of(from);
+    if (codes_of(to) == kNone) return add_cast(from, to);
+    if (graph_.values[from].dtype != DType::Float32) {
+      const ValueId narrow = std::exchange(from, real_like(from, "_float"));
+      add_cast(narrow, from);
+    }
+    add_linear("QuantizeLinear", from, to, to);
+  }
+
+  void dequantize_inputs(NodeId id, const Traits& traits) {
+    builder_.enter(graph_.nodes[id].body);
+    std::vector<ValueId> inputs = graph_.nodes[id].inputs;
+    if (target_.requantizes_float_layers && traits.kind == OpKind::Layer && codes_of(inputs[0]) == kNone) {
+      inputs[0] = shielded(inputs[0]);
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const ValueId codes = codes_of(inputs[i]);
+      if (codes != kNone) inputs[i] = traits.roles[i] == Role::ShapeOnly ? codes : real_of(inputs[i]);
+    }
+    graph_.nodes[id].inputs = inputs;
+  }
+
+  /// A copy that no optimiser removes: the Sum of one term. It hides from a float layer that its input was codes.
+  ValueId shielded(ValueId id) {
+    if (!was_codes(id)) return id;
+    const ValueId copy = builder_.add_like(id, "_float");
+    builder_.add(Node{"Sum", {id}, {copy}});
+    return copy;
+  }
+
+  /// Runtimes carry a dequantization forward through nodes that only move values.
+  bool was_codes(ValueId id) const {
+    while (id != kNone && id < known_values_ && uses_.producer(id) != kNone) {
+      const Node& producer = graph_.nodes[uses_.producer(id)];
+      if (producer.op.empty()) return true;  // a conversion that has been spelled
+      if (traits(graph_, producer).kind != OpKind::Move) return false;
+      id = producer.input(0);
+    }
+    return false;
+  }
+
+  Graph& graph_;
+  const Target& target_;
+  Uses uses_;
+  Builder builder_;
+  ValueId known_values_ = static_cast<ValueId>(graph_.values.size());
+  std::map<ValueId, ValueId> moved_;
+  std::map<std::pair<ValueId, BodyId>, ValueId> reals_;
+  std::map<std::tuple<DType, Shape, std::string>, ValueId> parameters_;
+};
+
+}  // namespace
+
+Graph lower(Graph typed, const Target& target) {
+  Lowerer(typed, target).run();
+  return sorted(std::move(typed));
+}
+
+}  // namespace bitwright::onnx_format

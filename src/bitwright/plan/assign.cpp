@@ -1,0 +1,231 @@
+#include "bitwright/plan/assign.h"
+
+#include <set>
+
+#include "bitwright/plan/placement.h"
+#include "bitwright/plan/quantizer_sets.h"
+
+namespace bitwright {
+namespace {
+
+/// The limits that each value cannot pass, whatever the data.
+std::vector<Range> static_bounds(const Graph& graph, const std::vector<Placed>& all) {
+  std::vector<Range> bounds(graph.values.size(), Range::unbounded());
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    const Node& node = graph.nodes[id];
+    const Traits& traits = all[id].traits;
+    Range own = traits.clamp;
+    if (traits.kind == OpKind::Move) {
+      Range moved{0, 0};
+      for (size_t i = 0; i < node.inputs.size(); ++i) {
+        if (traits.roles[i] == Role::Data && node.inputs[i] != kNone) moved = moved.hull(bounds[node.inputs[i]]);
+      }
+      own = own.intersection(moved);
+    }
+    for (const ValueId output : node.outputs) {
+      if (output != kNone) bounds[output] = own.hull({0, 0});
+    }
+  }
+  return bounds;
+}
+
+class Assigner {
+ public:
+  Assigner(const Graph& graph, const Format& format, const Target& target, const Choices& choices)
+      : graph_(graph),
+        target_(target),
+        choices_(choices),
+        uses_(graph),
+        all_(place(graph, uses_, format, target, choices)),
+        bounds_(static_bounds(graph, all_)),
+        written_(graph.values.size(), kNone) {}
+
+  Plan run() {
+    assign_ends(Port::Side::BodyInput, choices_.input_types);
+    for (NodeId id = 0; id < graph_.node_count(); ++id) {
+      const Placed& placed = all_[id];
+      plan_.decisions.push_back(placed.decision);
+      assign_shape_readers(id);
+      if (placed.precision == nullptr || placed.absorbed) continue;
+      if (placed.integer()) assign_activations(id);
+      if (placed.traits.kind == OpKind::Layer) assign_parameters(id);
+    }
+    assign_ends(Port::Side::BodyOutput, choices_.output_types);
+    return sets_.finish(std::move(plan_));
+  }
+
+ private:
+  /// The one quantizer of a value in a scheme, which all its ports in that scheme share.
+  QuantizerId quantizer_of(ValueId value, const Scheme& scheme) {
+    for (const QuantizerId id : known_[value]) {
+      if (sets_[id].encoding.scheme == scheme) return id;
+    }
+    Quantizer quantizer{{scheme}, Observed{{value}}, bounds_[value]};
+    if (is_float(scheme.type)) {
+      quantizer.source = Pinned{};
+    } else if (written_[value] != kNone && sets_[written_[value]].encoding.scheme.bits == scheme.bits) {
+      quantizer.source = SameAs{written_[value]};
+    }
+    return known_[value].emplace_back(sets_.add(std::move(quantizer)));
+  }
+
+  void write(Port port, ValueId value, QuantizerId id) {
+    plan_.at[port] = written_[value] = id;
+    known_[value].insert(known_[value].begin(), id);
+  }
+
+  std::vector<int> quantized_inputs(NodeId id) const {
+    const Node& node = graph_.nodes[id];
+    std::vector<int> inputs;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      if (all_[id].traits.roles[i] == Role::Data && node.inputs[i] != kNone) inputs.push_back(i);
+    }
+    if (all_[id].rule->skip_input_only) {
+      // Of two layers the later one ends the longer branch.
+      const auto layer_before = [&](int i) {
+        const NodeId producer = uses_.producer(node.inputs[i]);
+        const bool fusable = producer != kNone && uses_.only_reader(node.inputs[i]) == id;
+        return fusable && all_[producer].traits.kind == OpKind::Layer ? depth(producer) : -1;
+      };
+      const int main = std::ranges::max(inputs, {}, layer_before);
+      if (layer_before(main) >= 0) std::erase(inputs, main);
+    }
+    return inputs;
+  }
+
+  /// How many nodes lie on the unbranched chain that ends in `id`.
+  int depth(NodeId id) const {
+    int count = 0;
+    for (; id != kNone; ++count) {
+      const ValueId input = graph_.nodes[id].input(0);
+      id = input != kNone && uses_.only_reader(input) == id ? uses_.producer(input) : kNone;
+    }
+    return count;
+  }
+
+  void assign_activations(NodeId id) {
+    const Placed& placed = all_[id];
+    const Scheme& scheme = placed.precision->activations.value();
+    const std::vector<int> inputs = quantized_inputs(id);
+    for (const int i : inputs) plan_.at[Port::input(id, i)] = quantizer_of(graph_.nodes[id].inputs[i], scheme);
+    if (placed.rule->float_output || inputs.empty()) return;
+
+    const QuantizerId common = placed.rule->scale == OpRule::Scale::Same ? unite_inputs(id, inputs) : kNone;
+    const NodeId last = placed.clamp != kNone ? placed.clamp : id;
+    for (int i = 0; i < std::ssize(graph_.nodes[last].outputs); ++i) {
+      const ValueId value = graph_.nodes[last].outputs[i];
+      if (value == kNone || graph_.values[value].dtype != DType::Float32) continue;
+      Quantizer own{{scheme}, Observed{{value}}, bounds_[value]};
+      if (const auto fixed = placed.rule->fixed_output.find(scheme.type); fixed != placed.rule->fixed_output.end()) {
+        own = {{scheme, {fixed->second.first}, {fixed->second.second}}, Pinned{}};
+      }
+      write(Port::output(last, i), value, common != kNone ? common : sets_.add(own));
+      if (placed.rule->scale == OpRule::Scale::Shared) share_with_inputs(id, inputs, value);
+    }
+  }
+
+  /// Gives all inputs one quantizer. One whose scale is not free to change is converted instead.
+  QuantizerId unite_inputs(NodeId id, const std::vector<int>& inputs) {
+    for (const int i : inputs) {
+      QuantizerId& own = plan_.at[Port::input(id, i)];
+      if (inputs.size() > 1 && !std::holds_alternative<Observed>(sets_[own].source)) {
+        own = sets_.add({{sets_[own].encoding.scheme}, Observed{{graph_.nodes[id].inputs[i]}}});
+      }
+      sets_.unite(plan_.at[Port::input(id, inputs[0])], own);
+    }
+    return plan_.at[Port::input(id, inputs[0])];
+  }
+
+  /// An input that is computed only for this node is written in the output's scale, and so is rounded only once.
+  void share_with_inputs(NodeId id, const std::vector<int>& inputs, ValueId output) {
+    for (const int i : inputs) {
+      const ValueId value = graph_.nodes[id].inputs[i];
+      const QuantizerId own = plan_.at[Port::input(id, i)];
+      const auto* observed = std::get_if<Observed>(&sets_[own].source);
+      const bool alone = observed != nullptr && observed->values == std::vector{value};
+      if (alone && uses_.only_reader(value) == id && bounds_[value] == bounds_[output]) {
+        sets_.absorb(written_[output], own);
+      }
+    }
+  }
+
+  void assign_parameters(NodeId id) {
+    const Placed& placed = all_[id];
+    const Traits& traits = placed.traits;
+    const Node& node = graph_.nodes[id];
+    const bool per_channel = choices_.per_channel && placed.precision->per_channel && traits.weight_axis >= 0 &&
+                             (!placed.integer() || placed.rule->per_channel);
+    Scheme scheme = placed.precision->weights;
+    if (per_channel) scheme.granularity = Granularity::per_channel(traits.weight_axis);
+    const int weight_index = traits.find(Role::Weight);
+    const QuantizerId weight = sets_.add({{scheme}, Observed{{node.inputs[weight_index]}}});
+    plan_.at[Port::input(id, weight_index)] = weight;
+
+    const int bias = traits.find(Role::Bias);
+    if (bias < 0 || node.inputs[bias] == kNone || !placed.integer() || is_float(placed.precision->bias)) return;
+    scheme = Scheme::of(placed.precision->bias);
+    scheme.symmetric = true;
+    if (per_channel) scheme.granularity = Granularity::per_channel(0);
+    const QuantizerId input = plan_.at[Port::input(id, traits.find(Role::Data))];
+    plan_.at[Port::input(id, bias)] = sets_.add({{scheme}, ProductOf{input, weight, node.inputs[bias]}});
+  }
+
+  void assign_shape_readers(NodeId id) {
+    const Node& node = graph_.nodes[id];
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      if (all_[id].traits.roles[i] != Role::ShapeOnly || node.inputs[i] == kNone) continue;
+      if (written_[node.inputs[i]] != kNone) plan_.at[Port::input(id, i)] = written_[node.inputs[i]];
+    }
+  }
+
+  /// The scheme in which the target holds activations of this type, so that an input or output needs no conversion.
+  Scheme end_scheme(DType type) const {
+    for (const Precision& precision : target_.precisions) {
+      if (precision.activations && precision.activations->type == type) return *precision.activations;
+    }
+    return Scheme::of(type);
+  }
+
+  void assign_ends(Port::Side side, const std::map<ValueId, DType>& types) {
+    for (BodyId body = 0; body < std::ssize(graph_.bodies); ++body) {
+      const auto& ends = side == Port::Side::BodyInput ? graph_.bodies[body].inputs : graph_.bodies[body].outputs;
+      for (int i = 0; i < std::ssize(ends); ++i) {
+        const auto wanted = types.find(ends[i]);
+        if (wanted == types.end() || wanted->second == DType::Float32) continue;
+        const QuantizerId id = quantizer_of(ends[i], end_scheme(wanted->second));
+        plan_.at[{body, side, i}] = id;
+        if (side == Port::Side::BodyInput) written_[ends[i]] = id;
+      }
+    }
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  const Choices& choices_;
+  Uses uses_;
+  std::vector<Placed> all_;
+  std::vector<Range> bounds_;
+  std::vector<QuantizerId> written_;                   ///< By value: the quantizer at its producer's port.
+  std::map<ValueId, std::vector<QuantizerId>> known_;  ///< By value: all its quantizers.
+  QuantizerSets sets_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan assign(const Graph& graph, const Format& format, const Target& target, const Choices& choices) {
+  return Assigner(graph, format, target, choices).run();
+}
+
+std::vector<ValueId> observed_values(const Graph& graph, const Plan& plan) {
+  std::set<ValueId> values;
+  for (const Quantizer& quantizer : plan.quantizers) {
+    if (const auto* observed = std::get_if<Observed>(&quantizer.source)) {
+      values.insert(observed->values.begin(), observed->values.end());
+    }
+  }
+  std::erase_if(values, [&](ValueId id) { return graph.constant(id) != nullptr; });
+  return {values.begin(), values.end()};
+}
+
+}  // namespace bitwright

@@ -1,0 +1,33 @@
+// The user's wishes, resolved against one graph. To change a Plan, change these and plan again.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bitwright/plan/plan.h"
+#include "bitwright/plan/stats.h"
+
+namespace bitwright {
+
+struct Choices {
+  std::vector<Decision> nodes;  ///< The precision wanted for each node, or kFloat and why.
+  bool full_placement = false;
+  bool per_channel = true;
+  std::map<ValueId, DType> input_types;  ///< For the model's own inputs that do not stay as they are.
+  std::map<ValueId, DType> output_types;
+};
+
+/// Applies GLOB=PRECISION and op:TYPE=PRECISION in order, to the nodes of `graph` and to those folded into them.
+/// A rule that matches none of those, and no node of `original` either, is an error that suggests near names.
+void select_layers(Choices& choices, const Graph& graph, const Graph& original, const std::vector<std::string>& rules);
+
+/// Resolves TYPE and NAME=TYPE against the inputs or the outputs. A bare type applies to those that are float32.
+std::map<ValueId, DType> select_types(const Graph& graph, const std::vector<ValueId>& ports,
+                                      const std::vector<std::string>& rules);
+
+/// Leaves in float each quantized node that reads or writes a value that was infinite, or that no sample reached.
+/// Returns a warning per value; none means that the plan can be fitted.
+std::vector<std::string> avoid_unusable_values(Choices& choices, const Graph& graph, const Plan& plan,
+                                               const Stats& stats);
+
+}  // namespace bitwright

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "bitwright/plan/plan.h"
+#include "bitwright/plan/stats.h"
+
+namespace bitwright {
+
+/// How an activation's range is chosen. Constants always use their minimum and maximum.
+struct RangeMethod {
+  /// Auto is LeastError, except that the model's inputs keep their whole range: pixels already lie on a grid.
+  enum class Kind : uint8_t { Auto, LeastError, MinMax, Percentile, MovingAverage };
+
+  Kind kind = Kind::Auto;
+  double percentile = 99.999;
+
+  bool needs_histograms() const { return kind != Kind::MinMax && kind != Kind::MovingAverage; }
+};
+
+/// Gives every quantizer its scales and zero points. `stats` must hold all of observed_values(). A weight's scale is
+/// raised where its bias would otherwise leave too little of the accumulator.
+Plan fit(Plan plan, const Graph& graph, const Stats& stats, const RangeMethod& method);
+
+/// A warning for each observed value that was zero for every sample.
+std::vector<std::string> dead_values(const Graph& graph, const Plan& plan, const Stats& stats);
+
+}  // namespace bitwright

@@ -1,0 +1,73 @@
+// What a runtime can load and run fast. docs/targets.md describes the JSON form.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bitwright/ir/graph.h"
+
+namespace bitwright {
+
+struct Precision {
+  std::string name;
+  std::optional<Scheme> activations;  ///< Absent when only weights are quantized.
+  Scheme weights;
+  bool per_channel = true;
+  DType bias = DType::Float32;  ///< An integer bias has the scale of the input times that of the weight.
+  int64_t opset = 0;            ///< The lowest that can express it.
+};
+
+struct OpRule {
+  /// When the op is made integer: always, between integer neighbours, or only with `full` placement.
+  enum class When : uint8_t { Always, Between, Full };
+  /// Whether outputs have their own scale, must have the inputs', or take over an input's where that loses nothing.
+  enum class Scale : uint8_t { Own, Same, Shared };
+
+  When when = When::Between;
+  Scale scale = Scale::Own;
+  bool float_output = false;     ///< The kernel can write floats, so its output needs no quantizer.
+  bool skip_input_only = false;  ///< A residual addition: the branch that a layer just computed stays float.
+  bool per_channel = true;
+  int64_t min_channels = 0;        ///< A layer with fewer, unless they are a multiple of 8, stays float.
+  std::vector<std::string> fuses;  ///< The clamps that the kernel absorbs.
+  std::map<DType, std::pair<float, int64_t>> fixed_output;  ///< The scale and zero point that the kernel demands.
+};
+
+struct Target {
+  std::string name;
+  std::string description;
+  std::string note;  ///< Shown with every result.
+  std::string format;
+  std::vector<Precision> precisions;
+  std::map<std::string, std::string> aliases;  ///< Other names of precisions.
+  std::map<std::string, OpRule> ops;
+  std::vector<std::string> forbidden_ops;  ///< Globs on "Op" or "domain.Op".
+  std::vector<DType> io_types;             ///< What real-valued inputs and outputs may be held as.
+  int64_t max_opset = 0;                   ///< 0 for no limit.
+  bool static_shapes = false;
+  bool integer_only = false;
+  /// The runtime computes in float what breaks a rule about scales, rather than refusing it or getting it wrong.
+  bool float_fallback = false;
+  /// The runtime quantizes a float layer by itself when it finds one between conversions, unless that is prevented.
+  bool requantizes_float_layers = false;
+
+  /// Throws, listing those that it has.
+  const Precision& precision(const std::string& wanted) const;
+  /// Null for an op with no integer kernel.
+  const OpRule* rule(const Node& node) const;
+};
+
+/// "Op", or "domain.Op" outside the standard domain.
+std::string qualified_op(const Node& node);
+
+std::vector<std::string> builtin_targets();
+
+/// A built-in target's name, or the path of a JSON file.
+Target load_target(const std::string& name_or_path);
+
+/// The JSON of a target, with the one that it extends merged in.
+std::string resolved_target_json(const std::string& name_or_path);
+
+}  // namespace bitwright

@@ -1,0 +1,202 @@
+// Targets as JSON: the built-in ones and users' files.
+#include <nlohmann/json.hpp>
+
+#include "bitwright/base/files.h"
+#include "bitwright/base/text.h"
+#include "bitwright/plan/target.h"
+
+namespace bitwright {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kVersion = 1;
+constexpr int kMaxDepth = 16;
+constexpr size_t kMaxBytes = 1 << 20;
+
+const std::map<std::string, std::string_view>& builtin_texts() {
+  static const std::map<std::string, std::string_view> texts{
+#include "builtin_targets.inc"
+  };
+  return texts;
+}
+
+/// One JSON object, which remembers the keys that were asked for so that it can refuse the others.
+class Fields {
+ public:
+  Fields(const Json& object, std::string where) : object_(&object), where_(std::move(where)) {
+    if (!object.is_object()) throw error("{} must be an object", where_);
+  }
+
+  const Json* find(const std::string& key) {
+    known_.push_back(key);
+    return object_->contains(key) && !object_->at(key).is_null() ? &object_->at(key) : nullptr;
+  }
+
+  template <class T>
+  T get(const std::string& key, T otherwise = {}) {
+    const Json* value = find(key);
+    try {
+      return value != nullptr ? value->get<T>() : otherwise;
+    } catch (const Json::exception&) {
+      throw error("'{}' of {} cannot be {}", key, where_, value->dump());
+    }
+  }
+
+  /// The position of the key's text among `names`.
+  template <class Enum>
+  Enum choice(const std::string& key, const std::vector<std::string>& names, Enum otherwise) {
+    const std::string name = lower_case(get(key, names[static_cast<size_t>(otherwise)]));
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) throw error("'{}' of {} is '{}'; use one of {}", key, where_, name, join(names));
+    return static_cast<Enum>(found - names.begin());
+  }
+
+  void finish() const {
+    for (const auto& [key, value] : object_->items()) {
+      if (std::ranges::count(known_, key) == 0) {
+        throw error("{} has the unknown key '{}'{}", where_, key, suggestion(key, known_));
+      }
+    }
+  }
+
+ private:
+  const Json* object_;
+  std::string where_;
+  std::vector<std::string> known_;
+};
+
+DType type_named(const std::string& name) {
+  if (const auto type = dtype_named(lower_case(name))) return *type;
+  throw error("'{}' is not a type; use one such as int8, uint8 or float32", name);
+}
+
+Scheme scheme_of(const Json& json, const std::string& where) {
+  Fields fields(json, where);
+  Scheme scheme = Scheme::of(type_named(fields.get<std::string>("type")));
+  scheme.bits = fields.get("bits", scheme.bits);
+  scheme.symmetric = fields.get("symmetric", false);
+  scheme.narrow = fields.get("narrow", false);
+  fields.finish();
+  if (!is_integer(scheme.type) || bits_of(scheme.type) > 16 || scheme.bits < 2 || scheme.bits > bits_of(scheme.type)) {
+    throw error("{} need an integer type of at most 16 bits, of which at least 2 are used", where);
+  }
+  return scheme;
+}
+
+Precision precision_of(const std::string& name, const Json& json) {
+  Fields fields(json, fmt::format("precision '{}'", name));
+  Precision precision{.name = lower_case(name)};
+  if (const Json* activations = fields.find("activations")) {
+    precision.activations = scheme_of(*activations, fmt::format("the activations of '{}'", name));
+  }
+  precision.weights = scheme_of(fields.get<Json>("weights"), fmt::format("the weights of '{}'", name));
+  precision.per_channel = fields.get("per_channel", true);
+  precision.bias = type_named(fields.get<std::string>("bias", "float32"));
+  precision.opset = fields.get<int64_t>("opset");
+  fields.finish();
+  if (precision.bias != DType::Float32 && precision.bias != DType::Int32 && precision.bias != DType::Int64) {
+    throw error("the bias of '{}' must be float32, int32 or int64", name);
+  }
+  return precision;
+}
+
+OpRule rule_of(const std::string& op, const Json& json) {
+  Fields fields(json, fmt::format("op '{}'", op));
+  OpRule rule;
+  rule.when = fields.choice("when", {"always", "between", "full"}, rule.when);
+  rule.scale = fields.choice("scale", {"own", "same", "shared"}, rule.scale);
+  rule.float_output = fields.get("float_output", false);
+  rule.skip_input_only = fields.get("skip_input_only", false);
+  rule.per_channel = fields.get("per_channel", true);
+  rule.min_channels = fields.get<int64_t>("min_channels");
+  rule.fuses = fields.get<std::vector<std::string>>("fuses");
+  for (const auto& [type, fixed] : fields.get<std::map<std::string, std::pair<float, int64_t>>>("fixed_output")) {
+    if (!std::isnormal(fixed.first) || fixed.first < 0) throw error("the fixed scale of op '{}' must be positive", op);
+    rule.fixed_output[type_named(type)] = fixed;
+  }
+  fields.finish();
+  return rule;
+}
+
+Target target_of(const Json& json) {
+  Fields fields(json, "the target");
+  fields.find("version");
+  Target target;
+  target.name = fields.get<std::string>("name");
+  target.description = fields.get<std::string>("description");
+  target.note = fields.get<std::string>("note");
+  target.format = lower_case(fields.get<std::string>("format"));
+  const auto precisions = fields.get("precisions", Json::object());
+  for (const auto& [name, own] : precisions.items()) target.precisions.push_back(precision_of(name, own));
+  target.aliases = fields.get<std::map<std::string, std::string>>("aliases");
+  const auto ops = fields.get("ops", Json::object());
+  for (const auto& [op, own] : ops.items()) target.ops[op] = rule_of(op, own);
+  target.forbidden_ops = fields.get<std::vector<std::string>>("forbidden_ops");
+  for (const auto& type : fields.get<std::vector<std::string>>("io_types", {"float32"})) {
+    target.io_types.push_back(type_named(type));
+  }
+  target.max_opset = fields.get<int64_t>("max_opset");
+  target.static_shapes = fields.get("static_shapes", false);
+  target.integer_only = fields.get("integer_only", false);
+  target.float_fallback = fields.get("float_fallback", false);
+  target.requantizes_float_layers = fields.get("requantizes_float_layers", false);
+  fields.finish();
+  if (target.format.empty() || target.precisions.empty() || target.io_types.empty()) {
+    throw error("a target needs a 'format', 'precisions' and 'io_types'; start from `bitwright targets onnxruntime`");
+  }
+  return target;
+}
+
+std::string_view builtin_text(const std::string& name) {
+  const auto found = builtin_texts().find(lower_case(name));
+  if (found != builtin_texts().end()) return found->second;
+  throw error("there is no target '{}'{} `bitwright targets` lists them", name, suggestion(name, builtin_targets()));
+}
+
+Json resolved(std::string_view text, const std::string& name) {
+  if (text.size() > kMaxBytes) throw error("it is larger than the limit of {}", size_text(kMaxBytes));
+  const auto shallow = [](int depth, Json::parse_event_t, Json&) {
+    if (depth > kMaxDepth) throw error("it nests deeper than the limit of {}", kMaxDepth);
+    return true;
+  };
+  Json own = Json::parse(text, shallow, true, true);
+  Fields fields(own, "the target");
+  if (const int version = fields.get("version", kVersion); version > kVersion) {
+    throw error("its format version {} is newer than {}; upgrade bitwright", version, kVersion);
+  }
+  const auto base = fields.get<std::string>("extends");
+  Json whole = base.empty() ? Json{{"version", kVersion}} : resolved(builtin_text(base), base);
+  whole["name"] = name;
+  own.erase("extends");
+  whole.merge_patch(own);
+  return whole;
+}
+
+std::pair<Json, Target> load(const std::string& name_or_path) {
+  const Path path = name_or_path;
+  const bool is_file = path.has_extension() || path.has_parent_path();
+  const std::string text = is_file ? read_text(path) : std::string(builtin_text(name_or_path));
+  try {
+    const Json json = resolved(text, is_file ? path.stem().string() : lower_case(name_or_path));
+    return {json, target_of(json)};
+  } catch (const std::exception& failure) {
+    throw error("{}: {}", name_or_path, failure.what());
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> builtin_targets() {
+  std::vector<std::string> names;
+  for (const auto& [name, text] : builtin_texts()) names.push_back(name);
+  return names;
+}
+
+Target load_target(const std::string& name_or_path) { return load(name_or_path).second; }
+
+std::string resolved_target_json(const std::string& name_or_path) {
+  return load(name_or_path).first.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace bitwright

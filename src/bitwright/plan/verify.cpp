@@ -1,0 +1,252 @@
+#include "bitwright/plan/verify.h"
+
+#include <set>
+
+#include "bitwright/base/text.h"
+#include "bitwright/ir/uses.h"
+#include "bitwright/plan/apply.h"
+
+namespace bitwright {
+namespace {
+
+const Encoding* encoding_of(const Graph& graph, ValueId id) {
+  if (id == kNone) return nullptr;
+  const std::optional<Encoding>& encoding = graph.values[id].encoding;
+  return encoding ? &*encoding : nullptr;
+}
+
+ValueId operand(const Node& node, const Traits& traits, Role role) {
+  const int index = traits.find(role);
+  return index < 0 ? kNone : node.inputs[index];
+}
+
+bool fits(const Encoding& encoding, const Scheme& scheme) {
+  const int64_t middle = is_signed(scheme.type) ? 0 : (scheme.highest() + 1) / 2;
+  return encoding.scheme.type == scheme.type && std::ranges::all_of(encoding.zero_point, [&](int64_t zero) {
+           return scheme.symmetric ? zero == middle : scheme.lowest() <= zero && zero <= scheme.highest();
+         });
+}
+
+bool codes_fit(const Tensor& codes, const Scheme& scheme) {
+  if (scheme.bits == bits_of(scheme.type) && !scheme.narrow) return true;
+  const auto inside = [&](auto code) { return scheme.lowest() <= code && code <= scheme.highest(); };
+  return codes.dtype() == DType::Int8 ? std::ranges::all_of(codes.values<int8_t>(), inside)
+                                      : std::ranges::all_of(codes.to_vector<int32_t>(), inside);
+}
+
+std::string describe(const Scheme& scheme) {
+  return fmt::format("{}{} in {}..{}", scheme.symmetric ? "symmetric " : "", to_text(scheme.type), scheme.lowest(),
+                     scheme.highest());
+}
+
+class Verifier {
+ public:
+  Verifier(const Graph& graph, const Format& format, const Target& target)
+      : graph_(graph), format_(format), target_(target), uses_(graph) {}
+
+  std::vector<std::string> run() {
+    found_ = structural_violations(graph_, target_);
+    for (const auto* ends : {&graph_.main().inputs, &graph_.main().outputs}) {
+      for (const ValueId id : *ends) check_end(id);
+    }
+    for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+      if (uses_.used(id)) check_value(id);
+    }
+    for (const Node& node : graph_.nodes) {
+      if (!is_conversion(node)) check_node(node);
+    }
+    return found_;
+  }
+
+ private:
+  void report(const Value& value, std::string_view rule) {
+    found_.push_back(fmt::format("tensor '{}': {}", value.name, rule));
+  }
+  void report(const Node& node, std::string_view rule) {
+    found_.push_back(fmt::format("{} '{}': {}", node.op, graph_.label(node).name, rule));
+  }
+
+  void check_end(ValueId id) {
+    const Value& value = graph_.values[id];
+    ends_.insert(id);
+    if (!value.data && (value.encoding || is_float(value.dtype)) && value.dtype != DType::Float64 &&
+        std::ranges::count(target_.io_types, value.dtype) == 0) {
+      report(value, fmt::format("the target has no {} inputs or outputs", to_text(value.dtype)));
+    }
+  }
+
+  void check_value(ValueId id) {
+    const Value& value = graph_.values[id];
+    if (!value.encoding) return;
+    const Encoding& encoding = *value.encoding;
+    if (!std::ranges::all_of(encoding.scale, [](float scale) { return std::isfinite(scale) && scale > 0; })) {
+      report(value, "its scale is not a positive, finite number");
+    }
+    if (value.data) {
+      const int64_t blocks = element_count(encoding.scheme.granularity.blocks(value.data.shape()));
+      if (blocks != std::ssize(encoding.scale)) {
+        report(value, fmt::format("it has {} for {} channels", counted(encoding.scale.size(), "scale"), blocks));
+      }
+    } else if (encoding.scale.size() != 1) {
+      report(value, "an activation must have one scale");
+    } else if (!ends_.contains(id) && std::ranges::none_of(target_.precisions, [&](const Precision& precision) {
+                 return precision.activations && fits(encoding, *precision.activations);
+               })) {
+      report(value, fmt::format("the target has no activations of {}", to_text(encoding)));
+    }
+  }
+
+  void check_node(const Node& node) {
+    const Traits traits = format_.traits(graph_, node);
+    const OpRule* rule = target_.rule(node);
+    const std::string precision = precision_of(graph_, node, traits);
+    if (target_.integer_only && (precision == kFloat || precision.starts_with("float"))) {
+      report(node, "it computes in float, which the target cannot");
+    }
+    if (traits.kind == OpKind::Layer && encoding_of(graph_, operand(node, traits, Role::Weight)) != nullptr) {
+      check_layer(node, traits, rule);
+    }
+    if (rule != nullptr && !target_.float_fallback) check_scales(node, traits, *rule);
+  }
+
+  void check_layer(const Node& node, const Traits& traits, const OpRule* rule) {
+    const Value& weight = graph_.values[operand(node, traits, Role::Weight)];
+    const Encoding& encoding = weight.encoding.value();
+    const Encoding* input = encoding_of(graph_, operand(node, traits, Role::Data));
+    std::vector<std::string> allowed;
+    const Precision* match = nullptr;
+    for (const Precision& precision : target_.precisions) {
+      const auto& activations = precision.activations;
+      // Where float layers may read codes, any layer can be one with quantized weights only.
+      if (activations ? input == nullptr || !fits(*input, *activations)
+                      : input != nullptr && !is_weight_only(node, traits))
+        continue;
+      allowed.push_back(describe(precision.weights));
+      if (match == nullptr && fits(encoding, precision.weights) && codes_fit(weight.data, precision.weights)) {
+        match = &precision;
+      }
+    }
+    if (allowed.empty()) return report(node, "the target has no precision with this type of input");
+    if (match == nullptr) return report(node, fmt::format("its weights must be {}", join(allowed, " or ")));
+
+    if (encoding.scale.size() > 1) {
+      if (!match->per_channel || (match->activations && rule != nullptr && !rule->per_channel)) {
+        report(node, "its weights must have one scale");
+      } else if (const int axis = encoding.scheme.granularity.channel_axis(); axis >= 0 && axis != traits.weight_axis) {
+        report(node, fmt::format("its weights have scales along axis {}, not along the output channels", axis));
+      }
+    }
+    if (!match->activations || input == nullptr || is_weight_only(node, traits)) return;
+    check_bias(node, operand(node, traits, Role::Bias), *input, encoding, match->bias);
+    if (rule != nullptr && !rule->float_output && output_encoding(node, *rule) == nullptr) {
+      report(node, "the target's integer kernel needs a quantized output");
+    }
+  }
+
+  /// Whether a layer that reads codes is one that computes in float between conversions.
+  bool is_weight_only(const Node& node, const Traits& traits) const {
+    return target_.float_fallback && target_.rule(node) == nullptr && traits.kind == OpKind::Layer;
+  }
+
+  void check_bias(const Node& node, ValueId id, const Encoding& input, const Encoding& weight, DType type) {
+    if (id == kNone) return;
+    const Value& bias = graph_.values[id];
+    if (bias.dtype != type)
+      return report(node, fmt::format("its bias is {}, not {}", to_text(bias.dtype), to_text(type)));
+    if (!bias.encoding) return;
+    const std::vector<float>& scale = bias.encoding->scale;
+    bool right = std::ranges::count(bias.encoding->zero_point, 0) == std::ssize(scale) &&
+                 (scale.size() == weight.scale.size() || weight.scale.size() == 1);
+    for (size_t i = 0; right && i < scale.size(); ++i) {
+      const float product = input.scale.at(0) * weight.scale[i % weight.scale.size()];
+      right = std::abs(scale[i] - product) <= 1e-5F * product;
+    }
+    if (!right) report(node, "its bias must have zero point 0 and the input's scale times the weight's");
+  }
+
+  /// That of the output, or of a clamp that the kernel absorbs.
+  const Encoding* output_encoding(const Node& node, const OpRule& rule) const {
+    const ValueId output = node.outputs.at(0);
+    const NodeId next = uses_.only_reader(output);
+    const bool fused = next != kNone && std::ranges::count(rule.fuses, graph_.nodes[next].op) > 0;
+    return encoding_of(graph_, fused && !graph_.values[output].encoding ? graph_.nodes[next].outputs.at(0) : output);
+  }
+
+  void check_scales(const Node& node, const Traits& traits, const OpRule& rule) {
+    for (const ValueId output : node.outputs) {
+      const Encoding* out = encoding_of(graph_, output);
+      if (out == nullptr) continue;
+      const auto fixed = rule.fixed_output.find(out->scheme.type);
+      if (fixed != rule.fixed_output.end() &&
+          !out->same_meaning({out->scheme, {fixed->second.first}, {fixed->second.second}})) {
+        return report(node, fmt::format("its output must have scale {} and zero point {}", fixed->second.first,
+                                        fixed->second.second));
+      }
+      for (size_t i = 0; rule.scale == OpRule::Scale::Same && i < node.inputs.size(); ++i) {
+        const Encoding* in = encoding_of(graph_, node.inputs[i]);
+        if (traits.roles[i] == Role::Data && in != nullptr && !in->same_meaning(*out)) {
+          return report(node, "its inputs and outputs must share one scale and zero point");
+        }
+      }
+    }
+  }
+
+  const Graph& graph_;
+  const Format& format_;
+  const Target& target_;
+  Uses uses_;
+  std::set<ValueId> ends_;
+  std::vector<std::string> found_;
+};
+
+}  // namespace
+
+std::vector<std::string> violations(const Graph& typed, const Format& format, const Target& target) {
+  return Verifier(typed, format, target).run();
+}
+
+std::vector<std::string> structural_violations(const Graph& graph, const Target& target) {
+  std::vector<std::string> found;
+  const auto opset = graph.opsets.find("");
+  if (target.max_opset > 0 && opset != graph.opsets.end() && opset->second > target.max_opset) {
+    found.push_back(fmt::format("opset {} is past the target's highest, {}", opset->second, target.max_opset));
+  }
+  for (const ValueId id : graph.feeds()) {
+    if (target.static_shapes && !graph.values[id].static_shape()) {
+      found.push_back(
+          fmt::format("input '{}': the target needs a fixed shape; give --input-shape", graph.values[id].name));
+    }
+  }
+  for (const Node& node : graph.nodes) {
+    const std::string op = qualified_op(node);
+    if (std::ranges::any_of(target.forbidden_ops, [&](const std::string& glob) { return matches_glob(glob, op); })) {
+      found.push_back(fmt::format("{} '{}': the target does not have this op", op, graph.label(node).name));
+    }
+  }
+  return found;
+}
+
+std::string precision_of(const Graph& typed, const Node& node, const Traits& traits) {
+  const Encoding* data = encoding_of(typed, operand(node, traits, Role::Data));
+  if (traits.kind == OpKind::Layer) {
+    if (const Encoding* weight = encoding_of(typed, operand(node, traits, Role::Weight))) {
+      const int bits = bits_of(weight->scheme.type);
+      if (data == nullptr) return fmt::format("w{}", bits);
+      return bits == 8 && data->scheme.bits == 8 ? "int8" : fmt::format("w{}a{}", bits, data->scheme.bits);
+    }
+    data = nullptr;
+  }
+  DType real = DType::Unknown;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.inputs[i] == kNone || traits.roles[i] == Role::ShapeOnly) continue;
+    const DType type = typed.values[node.inputs[i]].dtype;
+    if (is_float(type) && (data == nullptr || traits.roles[i] == Role::Data)) real = type;
+  }
+  for (const ValueId output : node.outputs) {
+    if (output != kNone && is_float(typed.values[output].dtype)) real = typed.values[output].dtype;
+  }
+  if (real != DType::Unknown) return std::string(real == DType::Float32 ? kFloat : to_text(real));
+  return data != nullptr ? fmt::format("int{}", data->scheme.bits) : std::string(kNoPrecision);
+}
+
+}  // namespace bitwright

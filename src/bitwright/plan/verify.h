@@ -1,0 +1,18 @@
+// Holding a file against a target. It works from the file and the target alone, never from a Plan.
+#pragma once
+
+#include "bitwright/plan/format.h"
+#include "bitwright/plan/target.h"
+
+namespace bitwright {
+
+/// A line per broken rule, naming the node or tensor. `typed` comes from Format::lift.
+std::vector<std::string> violations(const Graph& typed, const Format& format, const Target& target);
+
+/// The part of those rules that quantizing cannot mend, for refusing a float model before any work is done.
+std::vector<std::string> structural_violations(const Graph& graph, const Target& target);
+
+/// How a node of a typed graph computes: "int8", "w8a16", "w8", "float16", kFloat or kNoPrecision.
+std::string precision_of(const Graph& typed, const Node& node, const Traits& traits);
+
+}  // namespace bitwright
