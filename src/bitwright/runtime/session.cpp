@@ -62,7 +62,7 @@ Value describe(const std::string& name, const Ort::TypeInfo& type) {
   if (type.GetONNXType() != ONNX_TYPE_TENSOR) return value;
   const Ort::ConstTensorTypeAndShapeInfo info = type.GetTensorTypeAndShapeInfo();
   value.dtype = onnx_format::dtype_of_onnx(info.GetElementType());
-  if (!info.HasShape()) return value;
+  if (info.GetDimensionsCount() == 0) return value;  // A scalar and an unknown rank look alike in this API.
   value.shape = to_dims(info.GetShape());
   const std::vector<const char*> names = info.GetSymbolicDimensions();
   for (size_t axis = 0; axis < names.size(); ++axis) (*value.shape)[axis].name = names[axis];

@@ -44,7 +44,7 @@ class Session final : public Runner {
   void observe(const std::vector<Tensor>& inputs, const Observer& observer) const;
   std::string runtime() const override;
 
-  /// The names and types of the outputs, and the shapes that the runtime inferred for them.
+  /// The names and types of the outputs, and the shapes that the runtime inferred for those that are not scalars.
   std::vector<Value> outputs() const;
 
  private:
