@@ -1,5 +1,6 @@
 // The main job, and its first half on its own.
 #include "bitwright/algorithms/calibrate.h"
+#include "bitwright/algorithms/round_weights.h"
 #include "bitwright/api/check.h"
 #include "bitwright/api/sample_split.h"
 #include "bitwright/base/text.h"
@@ -61,7 +62,7 @@ void describe_decisions(Job& job, const Graph& graph, const Plan& plan) {
 
 /// The lowered graph. The float one that it was made from ends with this function.
 Graph build(Job& job, const SampleSplit& samples) {
-  const Graph graph = prepare(job);
+  Graph graph = prepare(job);
   Choices choices = choices_for(job, graph);
   Stats stats = stored_stats(job);
   job.report.calibration_samples = stats.samples;
@@ -76,6 +77,7 @@ Graph build(Job& job, const SampleSplit& samples) {
     settled = avoided.empty();
   }
   plan = fit(std::move(plan), graph, stats, range_method(job.recipe));
+  round_weights(graph, plan, job.format(), job.workers);
 
   samples.describe(job.report, calibrated);
   if (calibrated && !samples.held_out() && !job.recipe.no_check) {
@@ -85,7 +87,7 @@ Graph build(Job& job, const SampleSplit& samples) {
   append(job.report.warnings, dead_values(graph, plan, stats));
   describe_decisions(job, graph, plan);
   job.workers.poll();
-  return job.format().lower(apply(graph, plan), job.target);
+  return job.format().lower(apply(std::move(graph), plan), job.target);
 }
 
 }  // namespace

@@ -29,6 +29,8 @@ struct Traits {
   std::vector<Role> roles;  ///< One per input.
   /// The weight's axis that counts output channels; -1 if no axis does.
   int weight_axis = -1;
+  /// The weight's axes as output channels, kernel positions, input channels. Empty if it is no such single matrix.
+  std::vector<int> weight_order;
   /// For a layer: how many channels it reads and writes in all, and in how many independent groups.
   int64_t input_channels = 0;
   int64_t output_channels = 0;
@@ -37,6 +39,8 @@ struct Traits {
   Range clamp = Range::unbounded();
   /// Why this node cannot compute on integers even where others of its op can; else empty.
   std::string obstacle;
+
+  bool depthwise() const { return groups > 1 && groups == input_channels && groups == output_channels; }
 
   /// The first input with this role, or -1.
   int find(Role role) const {

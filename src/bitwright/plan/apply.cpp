@@ -1,5 +1,6 @@
 #include "bitwright/plan/apply.h"
 
+#include "bitwright/base/files.h"
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
 #include "bitwright/ir/uses.h"
@@ -91,31 +92,29 @@ class Applier {
   }
 
   ValueId quantized_constant(ValueId id, const Encoding& encoding) {
-    const Tensor data = graph_.values[id].data;
+    const Tensor codes = quantize(graph_.values[id].data, encoding);
     const BodyId home = graph_.values[id].body;
-    std::vector<Form>& twins = stored_[data.bytes().view.data()];
+    std::vector<Form>& twins = stored_[std::hash<std::string_view>{}(as_text(codes.bytes()))];
     for (const Form& twin : twins) {
       const Value& value = graph_.values[twin.value];
       const bool visible = value.body == home || value.body == kMainBody;
-      if (visible && value.data.shape() == data.shape() && *twin.encoding == encoding) return twin.value;
+      if (visible && *twin.encoding == encoding && value.data == codes) return twin.value;
     }
     // The float value gives way if nothing else needs it, so that the name stays.
     builder_.enter(home);
-    const ValueId codes = uses_.readers(id).size() == 1 && !uses_.returned(id) ? id : builder_.add_like(id, "_q");
-    graph_.values[codes].set_data(quantize(data, encoding));
-    hold(codes, &encoding);
-    twins.push_back({codes, &encoding});
-    originals_.push_back(data);
-    return codes;
+    const ValueId own = uses_.readers(id).size() == 1 && !uses_.returned(id) ? id : builder_.add_like(id, "_q");
+    graph_.values[own].set_data(codes);
+    hold(own, &encoding);
+    twins.push_back({own, &encoding});
+    return own;
   }
 
   Graph& graph_;
   const Plan& plan_;
   Uses uses_;
   Builder builder_;
-  std::vector<std::vector<Form>> forms_;                  ///< By original value.
-  std::map<const std::byte*, std::vector<Form>> stored_;  ///< By the float buffer that was quantized.
-  std::vector<Tensor> originals_;                         ///< Keeps those addresses from being used again.
+  std::vector<std::vector<Form>> forms_;        ///< By original value.
+  std::map<size_t, std::vector<Form>> stored_;  ///< Quantized constants, by a hash of their codes.
 };
 
 }  // namespace

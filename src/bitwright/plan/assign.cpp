@@ -158,7 +158,12 @@ class Assigner {
     Scheme scheme = placed.precision->weights;
     if (per_channel) scheme.granularity = Granularity::per_channel(traits.weight_axis);
     const int weight_index = traits.find(Role::Weight);
-    const QuantizerId weight = sets_.add({{scheme}, Observed{{node.inputs[weight_index]}}});
+    int pair_limit = traits.depthwise() ? 0 : placed.precision->pair_limit;
+    // Where the pairs are not known, any two codes must keep the limit.
+    while (traits.weight_order.empty() && pair_limit > 0 && 2 * scheme.highest() > pair_limit) --scheme.bits;
+    if (2 * scheme.highest() <= pair_limit) pair_limit = 0;
+    const QuantizerId weight =
+        sets_.add({.encoding = {scheme}, .source = Observed{{node.inputs[weight_index]}}, .pair_limit = pair_limit});
     plan_.at[Port::input(id, weight_index)] = weight;
 
     const int bias = traits.find(Role::Bias);

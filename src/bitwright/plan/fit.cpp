@@ -73,13 +73,18 @@ Plan fit(Plan plan, const Graph& graph, const Stats& stats, const RangeMethod& m
       own.encoding = fit_same(own.encoding.scheme, all[same->other].encoding);
     }
   }
+  fit_biases(plan, graph);
+  return plan;
+}
+
+void fit_biases(Plan& plan, const Graph& graph) {
+  auto& all = plan.quantizers;
   for (Quantizer& own : all) {
     if (const auto* product = std::get_if<ProductOf>(&own.source)) {
       fit_bias(own.encoding, graph.values[product->bias].data, all[product->input].encoding.scale.at(0),
                all[product->weight].encoding);
     }
   }
-  return plan;
 }
 
 std::vector<std::string> dead_values(const Graph& graph, const Plan& plan, const Stats& stats) {

@@ -20,6 +20,9 @@ struct RangeMethod {
 /// raised where its bias would otherwise leave too little of the accumulator.
 Plan fit(Plan plan, const Graph& graph, const Stats& stats, const RangeMethod& method);
 
+/// The last part of fit(), to repeat after weights' scales or biases have changed.
+void fit_biases(Plan& plan, const Graph& graph);
+
 /// A warning for each observed value that was zero for every sample.
 std::vector<std::string> dead_values(const Graph& graph, const Plan& plan, const Stats& stats);
 

@@ -51,6 +51,7 @@ struct Quantizer {
   Source source;
   /// Limits that the values cannot pass. Codes stay inside them, which lets a runtime drop the clamp that sets them.
   Range bounds = Range::unbounded();
+  int pair_limit = 0;  ///< For weights: see numerics/pairs.h. 0 for none.
 };
 
 /// Larger values stand for infinity, which exporters of attention masks write as the lowest float.

@@ -15,6 +15,7 @@ struct Precision {
   std::optional<Scheme> activations;  ///< Absent when only weights are quantized.
   Scheme weights;
   bool per_channel = true;
+  int pair_limit = 0;  ///< The most that two neighbouring weight codes may sum to, outside depthwise layers; 0 for any.
   DType bias = DType::Float32;  ///< An integer bias has the scale of the input times that of the weight.
   int64_t opset = 0;            ///< The lowest that can express it.
 };

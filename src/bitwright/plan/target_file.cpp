@@ -92,11 +92,17 @@ Precision precision_of(const std::string& name, const Json& json) {
   }
   precision.weights = scheme_of(fields.get<Json>("weights"), fmt::format("the weights of '{}'", name));
   precision.per_channel = fields.get("per_channel", true);
+  precision.pair_limit = fields.get("pair_limit", 0);
   precision.bias = type_named(fields.get<std::string>("bias", "float32"));
   precision.opset = fields.get<int64_t>("opset");
   fields.finish();
   if (precision.bias != DType::Float32 && precision.bias != DType::Int32 && precision.bias != DType::Int64) {
     throw error("the bias of '{}' must be float32, int32 or int64", name);
+  }
+  const Scheme& weights = precision.weights;
+  if (precision.pair_limit != 0 &&
+      !(weights.symmetric && is_signed(weights.type) && precision.pair_limit >= weights.highest())) {
+    throw error("the pair_limit of '{}' needs signed, symmetric weights whose highest code is within it", name);
   }
   return precision;
 }

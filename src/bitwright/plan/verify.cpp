@@ -4,6 +4,7 @@
 
 #include "bitwright/base/text.h"
 #include "bitwright/ir/uses.h"
+#include "bitwright/ir/weight_matrix.h"
 #include "bitwright/plan/apply.h"
 
 namespace bitwright {
@@ -32,6 +33,20 @@ bool codes_fit(const Tensor& codes, const Scheme& scheme) {
   const auto inside = [&](auto code) { return scheme.lowest() <= code && code <= scheme.highest(); };
   return codes.dtype() == DType::Int8 ? std::ranges::all_of(codes.values<int8_t>(), inside)
                                       : std::ranges::all_of(codes.to_vector<int32_t>(), inside);
+}
+
+bool pairs_fit(const Tensor& weight, const Traits& traits, int limit) {
+  if (limit == 0 || traits.depthwise() || traits.weight_order.empty()) return true;
+  const Tensor codes = weight.cast(DType::Int8);
+  const WeightMatrix matrix(codes.shape(), traits);
+  std::vector<int> row(matrix.columns());
+  for (int64_t r = 0; r < matrix.rows(); ++r) {
+    matrix.read_row(codes.values<int8_t>(), r, std::span(row));
+    for (size_t i = 0; i + 1 < row.size(); i += 2) {
+      if (std::abs(row[i] + row[i + 1]) > limit) return false;
+    }
+  }
+  return true;
 }
 
 std::string describe(const Scheme& scheme) {
@@ -137,6 +152,10 @@ class Verifier {
       }
     }
     if (!match->activations || input == nullptr || is_weight_only(node, traits)) return;
+    if (!pairs_fit(weight.data, traits, match->pair_limit)) {
+      report(node,
+             fmt::format("neighbouring weights sum past {}, which saturates on CPUs without VNNI", match->pair_limit));
+    }
     check_bias(node, operand(node, traits, Role::Bias), *input, encoding, match->bias);
     if (rule != nullptr && !rule->float_output && output_encoding(node, *rule) == nullptr) {
       report(node, "the target's integer kernel needs a quantized output");

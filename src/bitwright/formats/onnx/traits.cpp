@@ -57,6 +57,10 @@ void describe_convolution(const Node& node, const Shape& weight, Traits& traits)
     std::swap(traits.input_channels, traits.output_channels);
     traits.weight_axis = traits.groups == 1 ? 1 : -1;
   }
+  if (traits.weight_axis < 0) return;
+  traits.weight_order = {traits.weight_axis};
+  for (int axis = 2; axis < std::ssize(weight); ++axis) traits.weight_order.push_back(axis);
+  traits.weight_order.push_back(1 - traits.weight_axis);
 }
 
 void describe_product(const Node& node, const Shape& weight, Traits& traits) {
@@ -65,7 +69,10 @@ void describe_product(const Node& node, const Shape& weight, Traits& traits) {
   traits.input_channels = weight[transposed ? last : last - 1];
   traits.output_channels = weight[transposed ? last - 1 : last];
   // Runtimes take one scale for a stack of matrices.
-  if (last == 1) traits.weight_axis = transposed ? 0 : 1;
+  if (last == 1) {
+    traits.weight_axis = transposed ? 0 : 1;
+    traits.weight_order = {traits.weight_axis, 1 - traits.weight_axis};
+  }
   if (node.get("alpha", 1.0F) != 1 || node.get("beta", 1.0F) != 1) traits.obstacle = "its alpha or beta is not 1";
 }
 
