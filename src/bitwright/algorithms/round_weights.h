@@ -6,7 +6,7 @@
 
 namespace bitwright {
 
-/// Puts the weights whose quantizers have a pair limit on their grids, within that limit, and pins their scales.
+/// Puts the layers' weights on their grids, using no data, and pins their scales.
 void round_weights(Graph& graph, Plan& plan, const Format& format, const Workers& workers);
 
 }  // namespace bitwright

@@ -92,10 +92,12 @@ int64_t Scheme::highest() const {
   return std::numeric_limits<int64_t>::max() >> (63 - bits + (is_signed(type) ? 1 : 0));
 }
 
-Range Encoding::range(size_t block) const {
-  return {scale[block] * static_cast<float>(scheme.lowest() - zero_point[block]),
-          scale[block] * static_cast<float>(scheme.highest() - zero_point[block])};
+Range Encoding::steps(size_t block) const {
+  return {static_cast<float>(scheme.lowest() - zero_point[block]),
+          static_cast<float>(scheme.highest() - zero_point[block])};
 }
+
+Range Encoding::range(size_t block) const { return {scale[block] * steps(block).min, scale[block] * steps(block).max}; }
 
 bool Encoding::same_meaning(const Encoding& other) const {
   return scheme.type == other.scheme.type && scale == other.scale && zero_point == other.zero_point &&

@@ -64,6 +64,8 @@ struct Encoding {
   std::vector<float> scale;
   std::vector<int64_t> zero_point;
 
+  /// The lowest and the highest code of one block, less its zero point.
+  Range steps(size_t block = 0) const;
   /// The real values that the codes of one block span.
   Range range(size_t block = 0) const;
   /// Whether a stored code means the same number in both.

@@ -43,10 +43,11 @@ class Lowerer {
     return real;
   }
 
-  /// Scales and zero points lie in the main body, where every body sees them, and equal ones are stored once.
-  ValueId parameter(const std::string& name, const Tensor& data) {
-    const auto [entry, is_new] =
-        parameters_.try_emplace({data.dtype(), data.shape(), std::string(as_text(data.bytes()))});
+  /// Scales and zero points lie in the main body, where every body sees them. Those of activations are stored once. A
+  /// constant keeps its own, or ONNX Runtime fails to load it with session.x64quantprecision.
+  ValueId parameter(const std::string& name, const Tensor& data, ValueId codes) {
+    const ValueId owner = graph_.constant(codes) != nullptr ? codes : kNone;
+    const auto [entry, is_new] = parameters_.try_emplace({owner, data.dtype(), std::string(as_text(data.bytes()))});
     if (is_new) {
       const BodyId body = builder_.body();
       builder_.enter(kMainBody);
@@ -65,9 +66,9 @@ class Lowerer {
       shape = {std::ssize(encoding.scale)};
       node.set("axis", int64_t{encoding.scheme.granularity.channel_axis()});
     }
-    node.inputs.push_back(parameter("scale", Tensor(shape, encoding.scale)));
+    node.inputs.push_back(parameter("scale", Tensor(shape, encoding.scale), codes));
     if (value.dtype != DType::Int32) {
-      node.inputs.push_back(parameter("zero_point", Tensor(shape, encoding.zero_point).cast(value.dtype)));
+      node.inputs.push_back(parameter("zero_point", Tensor(shape, encoding.zero_point).cast(value.dtype), codes));
     }
     builder_.add(std::move(node));
   }
@@ -165,7 +166,7 @@ class Lowerer {
   ValueId known_values_ = static_cast<ValueId>(graph_.values.size());
   std::map<ValueId, ValueId> moved_;
   std::map<std::pair<ValueId, BodyId>, ValueId> reals_;
-  std::map<std::tuple<DType, Shape, std::string>, ValueId> parameters_;
+  std::map<std::tuple<ValueId, DType, std::string>, ValueId> parameters_;
 };
 
 }  // namespace

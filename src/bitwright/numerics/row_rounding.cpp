@@ -1,0 +1,102 @@
+#include "bitwright/numerics/row_rounding.h"
+
+#include "bitwright/numerics/pairs.h"
+
+namespace bitwright {
+namespace {
+
+/// The share of an input's power that all positions of a kernel have in common.
+constexpr float kCommon = 0.75F;
+
+class Row {
+ public:
+  Row(std::span<float> weights, int64_t channels, const Grid& grid)
+      : steps_(weights), errors_(weights.begin(), weights.end()), sums_(channels), grid_(grid) {
+    if (grid.pair_limit > 0) round_pairs(steps_, grid.scale, grid.pair_limit);
+    for (size_t first = 0; first < steps_.size(); first += channels) {
+      for (size_t i = first; i < first + channels; ++i) {
+        steps_[i] = std::clamp(std::rint(steps_[i] / grid.scale), grid.steps.min, grid.steps.max);
+        errors_[i] = errors_[i] / grid.scale - steps_[i];
+        sums_[i - first] += errors_[i];
+      }
+    }
+  }
+
+  void balance_kernels() {
+    if (steps_.size() == sums_.size()) return;
+    for (size_t channel = 0; channel < sums_.size(); ++channel) {
+      while (std::abs(sums_[channel]) > 0.5F) {
+        const Flip flip = cheapest(channel, std::copysign(1.0F, sums_[channel]));
+        if (!(flip.cost < 0)) break;
+        make(flip);
+      }
+    }
+  }
+
+  void balance_row() {
+    float total = 0;
+    for (const float sum : sums_) total += sum;
+    const auto wanted = std::min(static_cast<size_t>(std::rint(std::abs(total))), sums_.size() / 4);
+    if (wanted == 0) return;
+    std::vector<Flip> flips(sums_.size());
+    for (size_t channel = 0; channel < sums_.size(); ++channel) {
+      flips[channel] = cheapest(channel, std::copysign(1.0F, total));
+    }
+    const auto end = flips.begin() + static_cast<ptrdiff_t>(wanted);
+    std::partial_sort(flips.begin(), end, flips.end());
+    for (auto flip = flips.begin(); flip != end; ++flip) {
+      if (std::isfinite(flip->cost) && allowed(flip->index, flip->direction)) make(*flip);
+    }
+  }
+
+ private:
+  struct Flip {
+    float cost = Range::kInfinity;  ///< The growth of the expected squared error.
+    size_t index = 0;
+    float direction = 0;
+    bool operator<(const Flip& other) const { return std::pair(cost, index) < std::pair(other.cost, other.index); }
+  };
+
+  bool allowed(size_t index, float direction) const {
+    const float moved = steps_[index] + direction;
+    const size_t partner = index ^ 1U;
+    return grid_.steps.min <= moved && moved <= grid_.steps.max &&
+           (grid_.pair_limit == 0 || partner == steps_.size() ||
+            std::abs(moved + steps_[partner]) <= static_cast<float>(grid_.pair_limit));
+  }
+
+  Flip cheapest(size_t channel, float direction) const {
+    Flip best{.direction = direction};
+    float most = 0;
+    for (size_t i = channel; i < steps_.size(); i += sums_.size()) {
+      if (errors_[i] * direction > most && allowed(i, direction)) {
+        most = errors_[i] * direction;
+        best.index = i;
+      }
+    }
+    if (most > 0) best.cost = (1 - kCommon) * (1 - 2 * most) + kCommon * (1 - 2 * sums_[channel] * direction);
+    return best;
+  }
+
+  void make(const Flip& flip) {
+    steps_[flip.index] += flip.direction;
+    errors_[flip.index] -= flip.direction;
+    sums_[flip.index % sums_.size()] -= flip.direction;
+  }
+
+  std::span<float> steps_;
+  std::vector<float> errors_;
+  std::vector<float> sums_;  ///< Of the errors, by input channel.
+  Grid grid_;
+};
+
+}  // namespace
+
+void round_row(std::span<float> row, int64_t channels, const Grid& grid) {
+  Row rounding(row, channels, grid);
+  rounding.balance_kernels();
+  rounding.balance_row();
+  for (float& steps : row) steps *= grid.scale;
+}
+
+}  // namespace bitwright
