@@ -30,22 +30,14 @@ float scale_for_pairs(std::span<const float> row, float smallest, int limit) {
   return best;
 }
 
-void round_pairs(std::span<float> row, float scale, int limit) {
+void limit_pairs(std::span<float> codes, std::span<const float> exact, int limit) {
   const auto most = static_cast<float>(limit);
-  for (size_t i = 0; i + 1 < row.size(); i += 2) {
-    const float a = row[i] / scale;
-    const float b = row[i + 1] / scale;
-    float first = std::rint(a);
-    float second = std::rint(b);
-    if (std::abs(first + second) > most) {
-      const float sum = std::copysign(most, a + b);
-      first = std::rint(a - (a + b - sum) / 2);
-      second = sum - first;
-    }
-    row[i] = first * scale;
-    row[i + 1] = second * scale;
+  for (size_t i = 0; i + 1 < codes.size(); i += 2) {
+    if (std::abs(codes[i] + codes[i + 1]) <= most) continue;
+    const float sum = std::copysign(most, codes[i] + codes[i + 1]);
+    codes[i] = std::rint((exact[i] - exact[i + 1] + sum) / 2);
+    codes[i + 1] = sum - codes[i];
   }
-  if (row.size() % 2 != 0) row.back() = std::rint(row.back() / scale) * scale;
 }
 
 }  // namespace bitwright

@@ -12,7 +12,7 @@ namespace bitwright {
 /// The scale, at least `smallest`, with the least squared error of rounding a row and shrinking its pairs to `limit`.
 float scale_for_pairs(std::span<const float> row, float smallest, int limit);
 
-/// Moves a row to the nearest multiples of `scale` whose pairs keep within `limit`.
-void round_pairs(std::span<float> row, float scale, int limit);
+/// Replaces each pair of `codes` that passes `limit` with the allowed pair nearest to the unrounded `exact` codes.
+void limit_pairs(std::span<float> codes, std::span<const float> exact, int limit);
 
 }  // namespace bitwright

@@ -1,5 +1,6 @@
 #include "bitwright/numerics/row_rounding.h"
 
+#include "bitwright/numerics/kernels.h"
 #include "bitwright/numerics/pairs.h"
 
 namespace bitwright {
@@ -12,13 +13,16 @@ class Row {
  public:
   Row(std::span<float> weights, int64_t channels, const Grid& grid)
       : steps_(weights), errors_(weights.begin(), weights.end()), sums_(channels), grid_(grid) {
-    if (grid.pair_limit > 0) round_pairs(steps_, grid.scale, grid.pair_limit);
+    std::vector<int32_t> nearest(weights.size());
+    const float zero = 0;
+    round_to_codes(weights, &grid.scale, &zero, 0, grid.steps, nearest.data());
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      errors_[i] /= grid.scale;
+      steps_[i] = static_cast<float>(nearest[i]);
+    }
+    if (grid.pair_limit > 0) limit_pairs(steps_, errors_, grid.pair_limit);
     for (size_t first = 0; first < steps_.size(); first += channels) {
-      for (size_t i = first; i < first + channels; ++i) {
-        steps_[i] = std::clamp(std::rint(steps_[i] / grid.scale), grid.steps.min, grid.steps.max);
-        errors_[i] = errors_[i] / grid.scale - steps_[i];
-        sums_[i - first] += errors_[i];
-      }
+      for (size_t i = first; i < first + channels; ++i) sums_[i - first] += errors_[i] -= steps_[i];
     }
   }
 
@@ -26,7 +30,7 @@ class Row {
     if (steps_.size() == sums_.size()) return;
     for (size_t channel = 0; channel < sums_.size(); ++channel) {
       while (std::abs(sums_[channel]) > 0.5F) {
-        const Flip flip = cheapest(channel, std::copysign(1.0F, sums_[channel]));
+        const Flip flip = cheapest(channel, std::copysign(1.0F, sums_[channel]), 0);
         if (!(flip.cost < 0)) break;
         make(flip);
       }
@@ -38,14 +42,18 @@ class Row {
     for (const float sum : sums_) total += sum;
     const auto wanted = std::min(static_cast<size_t>(std::rint(std::abs(total))), sums_.size() / 4);
     if (wanted == 0) return;
-    std::vector<Flip> flips(sums_.size());
+    // Errors spread evenly, so enough weights lie this close to a midpoint.
+    const float least_error =
+        std::max(0.0F, 0.5F - 4 * static_cast<float>(wanted + 4) / static_cast<float>(sums_.size()));
+    std::vector<Flip> flips;
     for (size_t channel = 0; channel < sums_.size(); ++channel) {
-      flips[channel] = cheapest(channel, std::copysign(1.0F, total));
+      const Flip flip = cheapest(channel, std::copysign(1.0F, total), least_error);
+      if (std::isfinite(flip.cost)) flips.push_back(flip);
     }
-    const auto end = flips.begin() + static_cast<ptrdiff_t>(wanted);
+    const auto end = flips.begin() + static_cast<ptrdiff_t>(std::min(wanted, flips.size()));
     std::partial_sort(flips.begin(), end, flips.end());
     for (auto flip = flips.begin(); flip != end; ++flip) {
-      if (std::isfinite(flip->cost) && allowed(flip->index, flip->direction)) make(*flip);
+      if (allowed(flip->index, flip->direction)) make(*flip);
     }
   }
 
@@ -65,16 +73,16 @@ class Row {
             std::abs(moved + steps_[partner]) <= static_cast<float>(grid_.pair_limit));
   }
 
-  Flip cheapest(size_t channel, float direction) const {
+  Flip cheapest(size_t channel, float direction, float least_error) const {
     Flip best{.direction = direction};
-    float most = 0;
+    float most = least_error;
     for (size_t i = channel; i < steps_.size(); i += sums_.size()) {
       if (errors_[i] * direction > most && allowed(i, direction)) {
         most = errors_[i] * direction;
         best.index = i;
       }
     }
-    if (most > 0) best.cost = (1 - kCommon) * (1 - 2 * most) + kCommon * (1 - 2 * sums_[channel] * direction);
+    if (most > least_error) best.cost = (1 - kCommon) * (1 - 2 * most) + kCommon * (1 - 2 * sums_[channel] * direction);
     return best;
   }
 

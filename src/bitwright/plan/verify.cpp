@@ -30,7 +30,9 @@ bool fits(const Encoding& encoding, const Scheme& scheme) {
 
 bool codes_fit(const Tensor& codes, const Scheme& scheme) {
   if (scheme.bits == bits_of(scheme.type) && !scheme.narrow) return true;
-  const auto inside = [&](auto code) { return scheme.lowest() <= code && code <= scheme.highest(); };
+  const auto inside = [low = scheme.lowest(), high = scheme.highest()](auto code) {
+    return low <= code && code <= high;
+  };
   return codes.dtype() == DType::Int8 ? std::ranges::all_of(codes.values<int8_t>(), inside)
                                       : std::ranges::all_of(codes.to_vector<int32_t>(), inside);
 }
