@@ -1,3 +1,5 @@
+#include <set>
+
 #include "bitwright/base/files.h"
 #include "bitwright/formats/onnx/qdq.h"
 #include "bitwright/formats/onnx/traits.h"
@@ -169,11 +171,34 @@ class Lowerer {
   std::map<std::tuple<ValueId, DType, std::string>, ValueId> parameters_;
 };
 
+/// Stores equal float constants once. Preparing copies them: for each layer, and for each branch that slices one.
+void merge_float_constants(Graph& graph) {
+  constexpr int64_t kLeastElements = 64;
+  const Uses uses(graph);
+  const std::set<ValueId> inputs(graph.main().inputs.begin(), graph.main().inputs.end());
+  std::map<std::pair<Shape, std::string_view>, ValueId> firsts;
+  std::unordered_map<ValueId, ValueId> replacements;
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    const Tensor& data = graph.values[id].data;
+    if (data.dtype() != DType::Float32 || data.size() < kLeastElements) continue;
+    if (uses.returned(id) || inputs.contains(id)) continue;
+    const ValueId first = firsts.try_emplace({data.shape(), as_text(data.bytes())}, id).first->second;
+    if (first == id) continue;
+    replacements[id] = first;
+    if (Value& kept = graph.values[first]; kept.body != graph.values[id].body) {
+      kept.body = kMainBody;
+      kept.stored_name.reset();
+    }
+  }
+  replace_reads(graph, replacements);
+}
+
 }  // namespace
 
 Graph lower(Graph typed, const Target& target) {
   Lowerer(typed, target).run();
-  return sorted(std::move(typed));
+  merge_float_constants(typed);
+  return tidy(std::move(typed));
 }
 
 }  // namespace bitwright::onnx_format
