@@ -41,9 +41,10 @@ void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samp
 void check(Job& job, const Graph& lowered, const Samples& samples) {
   const Format& format = job.format();
   const TemporaryFolder folder;
-  const Path path = folder / ("result" + format.suffix);
-  // External data gets a name of its own here, so that the user's name for it cannot clash with the model's.
-  job.report.size_after = format.write(lowered, path, {job.recipe.external_data.empty() ? "" : "result.data"});
+  // The name of the external data is part of the file's size, so it is the model's name that avoids a clash.
+  const std::string& data = job.recipe.external_data;
+  const Path path = folder / ((data.starts_with('a') ? "b" : "a") + format.suffix);
+  job.report.size_after = format.write(lowered, path, {data});
   const OpenModel written{"the result", &format, format.read(path)};
   const Graph typed = format.lift(written.stored.graph);
 
