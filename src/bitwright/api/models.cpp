@@ -4,7 +4,7 @@
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/format.h"
 #include "bitwright/plan/apply.h"
-#include "bitwright/plan/verify.h"
+#include "bitwright/plan/precisions.h"
 #include "bitwright/runtime/session.h"
 
 namespace bitwright {
@@ -77,10 +77,10 @@ std::vector<PortReport> quantized_ports(const Graph& typed) {
 
 std::vector<NodeReport> describe_nodes(const Graph& typed, const Format& format) {
   std::vector<NodeReport> nodes;
-  for (const Node& node : typed.nodes) {
-    if (is_conversion(node)) continue;
-    nodes.push_back(
-        {typed.label(node).name, qualified_op(node), precision_of(typed, node, format.traits(typed, node))});
+  const std::vector<std::string> precisions = precisions_of(typed, format);
+  for (NodeId id = 0; id < typed.node_count(); ++id) {
+    const Node& node = typed.nodes[id];
+    if (!is_conversion(node)) nodes.push_back({typed.label(node).name, qualified_op(node), precisions[id]});
   }
   return nodes;
 }

@@ -14,6 +14,7 @@ struct Precision {
   std::string name;
   std::optional<Scheme> activations;  ///< Absent when only weights are quantized.
   Scheme weights;
+  bool any_weights = false;  ///< The runtime also takes any other zero point and codes of the weights' type.
   bool per_channel = true;
   int pair_limit = 0;  ///< The most that two neighbouring weight codes may sum to, outside depthwise layers; 0 for any.
   DType bias = DType::Float32;  ///< An integer bias has the scale of the input times that of the weight.

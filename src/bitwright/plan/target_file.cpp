@@ -91,6 +91,7 @@ Precision precision_of(const std::string& name, const Json& json) {
     precision.activations = scheme_of(*activations, fmt::format("the activations of '{}'", name));
   }
   precision.weights = scheme_of(fields.get<Json>("weights"), fmt::format("the weights of '{}'", name));
+  precision.any_weights = fields.get("any_weights", false);
   precision.per_channel = fields.get("per_channel", true);
   precision.pair_limit = fields.get("pair_limit", 0);
   precision.bias = type_named(fields.get<std::string>("bias", "float32"));

@@ -6,6 +6,7 @@
 #include "bitwright/ir/uses.h"
 #include "bitwright/ir/weight_matrix.h"
 #include "bitwright/plan/apply.h"
+#include "bitwright/plan/precisions.h"
 
 namespace bitwright {
 namespace {
@@ -69,8 +70,9 @@ class Verifier {
     for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
       if (uses_.used(id)) check_value(id);
     }
-    for (const Node& node : graph_.nodes) {
-      if (!is_conversion(node)) check_node(node);
+    const std::vector<std::string> precisions = precisions_of(graph_, format_);
+    for (NodeId id = 0; id < graph_.node_count(); ++id) {
+      if (!is_conversion(graph_.nodes[id])) check_node(graph_.nodes[id], precisions[id]);
     }
     return found_;
   }
@@ -113,10 +115,9 @@ class Verifier {
     }
   }
 
-  void check_node(const Node& node) {
+  void check_node(const Node& node, const std::string& precision) {
     const Traits traits = format_.traits(graph_, node);
     const OpRule* rule = target_.rule(node);
-    const std::string precision = precision_of(graph_, node, traits);
     if (target_.integer_only && (precision == kFloat || precision.starts_with("float"))) {
       report(node, "it computes in float, which the target cannot");
     }
@@ -138,10 +139,9 @@ class Verifier {
       if (activations ? input == nullptr || !fits(*input, *activations)
                       : input != nullptr && !is_weight_only(node, traits))
         continue;
-      allowed.push_back(describe(precision.weights));
-      if (match == nullptr && fits(encoding, precision.weights) && codes_fit(weight.data, precision.weights)) {
-        match = &precision;
-      }
+      const Scheme scheme = precision.any_weights ? Scheme::of(precision.weights.type) : precision.weights;
+      allowed.push_back(describe(scheme));
+      if (match == nullptr && fits(encoding, scheme) && codes_fit(weight.data, scheme)) match = &precision;
     }
     if (allowed.empty()) return report(node, "the target has no precision with this type of input");
     if (match == nullptr) return report(node, fmt::format("its weights must be {}", join(allowed, " or ")));
@@ -245,29 +245,6 @@ std::vector<std::string> structural_violations(const Graph& graph, const Target&
     }
   }
   return found;
-}
-
-std::string precision_of(const Graph& typed, const Node& node, const Traits& traits) {
-  const Encoding* data = encoding_of(typed, operand(node, traits, Role::Data));
-  if (traits.kind == OpKind::Layer) {
-    if (const Encoding* weight = encoding_of(typed, operand(node, traits, Role::Weight))) {
-      const int bits = bits_of(weight->scheme.type);
-      if (data == nullptr) return fmt::format("w{}", bits);
-      return bits == 8 && data->scheme.bits == 8 ? "int8" : fmt::format("w{}a{}", bits, data->scheme.bits);
-    }
-    data = nullptr;
-  }
-  DType real = DType::Unknown;
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (node.inputs[i] == kNone || traits.roles[i] == Role::ShapeOnly) continue;
-    const DType type = typed.values[node.inputs[i]].dtype;
-    if (is_float(type) && (data == nullptr || traits.roles[i] == Role::Data)) real = type;
-  }
-  for (const ValueId output : node.outputs) {
-    if (output != kNone && is_float(typed.values[output].dtype)) real = typed.values[output].dtype;
-  }
-  if (real != DType::Unknown) return std::string(real == DType::Float32 ? kFloat : to_text(real));
-  return data != nullptr ? fmt::format("int{}", data->scheme.bits) : std::string(kNoPrecision);
 }
 
 }  // namespace bitwright

@@ -12,7 +12,4 @@ std::vector<std::string> violations(const Graph& typed, const Format& format, co
 /// The part of those rules that quantizing cannot mend, for refusing a float model before any work is done.
 std::vector<std::string> structural_violations(const Graph& graph, const Target& target);
 
-/// How a node of a typed graph computes: "int8", "w8a16", "w8", "float16", kFloat or kNoPrecision.
-std::string precision_of(const Graph& typed, const Node& node, const Traits& traits);
-
 }  // namespace bitwright
