@@ -8,6 +8,7 @@
 #include "bitwright/numerics/kernels.h"
 #include "bitwright/numerics/pairs.h"
 #include "bitwright/numerics/ranges.h"
+#include "bitwright/numerics/row_rounding.h"
 
 namespace bitwright {
 namespace {
@@ -214,16 +215,32 @@ TEST(Pairs, KeepTheLimitAndLoseLessThanSevenBits) {
   const float peak = naive_range(row).magnitude();
   const float scale = scale_for_pairs(row, peak / 127, 128);
   Floats rounded = row;
-  round_pairs(rounded, scale, 128);
+  round_row(rounded, 143, {scale, {-127, 127}, 128});
   for (size_t i = 0; i + 1 < row.size(); i += 2) ASSERT_LE(std::abs(rounded[i] + rounded[i + 1]) / scale, 128.01);
   EXPECT_LE(naive_range(rounded).magnitude() / scale, 127.01);
   const Floats seven = fake_quantize(Tensor::list(row), {{.bits = 7}, {peak / 63}, {0}}).to_vector<float>();
   EXPECT_LT(squared_error(row, rounded), 0.6 * squared_error(row, seven));
 }
 
+TEST(RowRounding, CancelsErrorsOverEachKernelAndOverTheRow) {
+  constexpr int kChannels = 64;
+  const Floats row = normals(size_t{9} * kChannels);
+  Floats rounded = row;
+  round_row(rounded, kChannels, {0.0625F, {-127, 127}});
+  Floats sums(kChannels);
+  for (size_t i = 0; i < row.size(); ++i) {
+    ASSERT_EQ(rounded[i] * 16, std::rint(rounded[i] * 16));
+    ASSERT_LT(std::abs(rounded[i] - row[i]) * 16, 1);
+    sums[i % kChannels] += (rounded[i] - row[i]) * 16;
+  }
+  // Rounding to nearest would give 9 / 12 per kernel, and a total near 7.
+  EXPECT_LT(squared_error(sums, Floats(kChannels)) / kChannels, 0.2);
+  EXPECT_LE(std::abs(std::accumulate(sums.begin(), sums.end(), 0.0F)), 0.5);
+}
+
 TEST(Pairs, ShareTheExcessAndLeaveOppositeSignsAlone) {
-  Floats row{100, 60, 127, -127, -90, -90, 126.6F};
-  round_pairs(row, 1, 128);
+  Floats row{100, 60, 127, -127, -90, -90, 127};
+  limit_pairs(row, Floats(row), 128);
   EXPECT_EQ(row, (Floats{84, 44, 127, -127, -64, -64, 127}));
   EXPECT_EQ(scale_for_pairs(Floats{127, -127}, 1, 128), 1);
 }
