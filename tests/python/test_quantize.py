@@ -100,6 +100,16 @@ def test_inputs_and_outputs_take_the_type_asked_for(job, name):
     assert snr(outputs(job.model, job.samples), y) > 25
 
 
+def test_a_split_with_an_unused_output_stays_on_codes(tmp_path):
+    text = "(float[1,8,6,6] x) => (float[1,8,6,6] y) { a = Conv(x, w1) b, c = Split<axis=1>(a) y = Conv(b, w2) }"
+    job = Job(tmp_path, net(text, w1=(8, 8, 1, 1), w2=(8, 4, 1, 1)))
+    assert job.quantize().kernels()["DequantizeLinear"] == 1
+
+
+def test_an_alias_is_reported_as_what_it_stands_for(job):
+    assert job.quantize("--layer", "middle=w8a8").nodes["middle"]["precision"] == "int8"
+
+
 def test_a_shape_is_frozen_and_the_model_is_cut(job):
     loaded = session(job.quantize("--input-shape", "x=1x8x8x8", "--outputs", "g,b").out)
     assert [own.shape for own in loaded.get_inputs()] == [[1, 8, 8, 8]]

@@ -89,6 +89,9 @@ Choices choices_for(const Job& job, const Graph& graph) {
   for (const std::string& glob : recipe.exclude) rules.push_back(fmt::format("{}={}", glob, kFloat));
   rules.insert(rules.end(), recipe.layer.begin(), recipe.layer.end());
   select_layers(choices, graph, job.original(), rules);
+  for (Decision& own : choices.nodes) {
+    if (own.quantized()) own.precision = job.target.precision(own.precision).name;  // not an alias
+  }
   return choices;
 }
 

@@ -185,6 +185,7 @@ void merge_float_constants(Graph& graph) {
     const ValueId first = firsts.try_emplace({data.shape(), as_text(data.bytes())}, id).first->second;
     if (first == id) continue;
     replacements[id] = first;
+    graph.values[id].data = {};
     if (Value& kept = graph.values[first]; kept.body != graph.values[id].body) {
       kept.body = kMainBody;
       kept.stored_name.reset();
@@ -198,7 +199,8 @@ void merge_float_constants(Graph& graph) {
 Graph lower(Graph typed, const Target& target) {
   Lowerer(typed, target).run();
   merge_float_constants(typed);
-  return tidy(std::move(typed));
+  // Not tidy(): a Split is fused only if even its unused outputs are quantized.
+  return sorted(std::move(typed));
 }
 
 }  // namespace bitwright::onnx_format
