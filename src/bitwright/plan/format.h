@@ -28,8 +28,8 @@ struct Format {
   Graph (*lower)(Graph typed, const Target& target);
   Graph (*lift)(Graph stored);
 
-  /// The part of a graph that ONNX Runtime can run, as ONNX, with the same value names. It leaves out each op that it
-  /// has no rule for, and all that follows from one.
+  /// The part of a stored graph that ONNX Runtime can run, as ONNX, with the same value names. It leaves out each op
+  /// that it has no rule for, and all that follows from one. Values keep their encodings, so it is a typed graph.
   Graph (*to_onnx)(Graph graph);
 };
 
