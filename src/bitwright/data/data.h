@@ -19,8 +19,20 @@ using NamedArrays = std::vector<std::pair<std::string, Tensor>>;
 /// Gives one sample, or one batch, per call, and nothing at the end. It is read once, on the calling thread.
 using DataStream = std::function<std::optional<NamedArrays>()>;
 
-/// No data; a file or a folder; arrays whose first axis counts samples; or a stream.
-using Data = std::variant<std::monostate, std::filesystem::path, NamedArrays, DataStream>;
+enum class DataFormat : uint8_t {
+  Hdf5,       ///< A dataset /value/SAMPLE/INPUT for each input of each sample.
+  RawList,    ///< A line per sample, which names a raw file per input, or one that holds all inputs.
+  RawFolder,  ///< A raw file per sample, which holds all inputs.
+};
+
+/// A file or a folder that is read in this format, whatever its name says.
+struct DataFile {
+  std::filesystem::path path;
+  DataFormat format;
+};
+
+/// No data; a file or a folder; arrays whose first axis counts samples; a stream; or a file of a given format.
+using Data = std::variant<std::monostate, std::filesystem::path, NamedArrays, DataStream, DataFile>;
 
 /// How an image becomes an input: (pixel - mean) / std, on pixels of 0..255. Size and layout come from the model.
 struct ImageOptions {
