@@ -5,6 +5,7 @@ find_package(OpenBLAS CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
+find_package(flatbuffers CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
@@ -13,6 +14,10 @@ find_package(ZLIB REQUIRED)
 find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h PATH_SUFFIXES onnxruntime/core/session onnxruntime REQUIRED)
 add_library(onnxruntime_headers INTERFACE)
 target_include_directories(onnxruntime_headers SYSTEM INTERFACE ${ONNXRUNTIME_INCLUDE_DIR})
+
+add_library(flatbuffers_headers INTERFACE)
+target_include_directories(flatbuffers_headers SYSTEM INTERFACE
+                           $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)
 
 if(NOT TARGET OpenBLAS::OpenBLAS)
   find_library(OPENBLAS_LIBRARY openblas REQUIRED)

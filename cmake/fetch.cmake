@@ -1,3 +1,16 @@
+# Sets `result` to a folder named after `kind` and the contents of `pins`. It lies outside the checkout, so that every
+# clone and every pip build shares one copy, and ccache sees the same paths.
+function(bitwright_cache_folder kind pins result)
+  set(cache "$ENV{XDG_CACHE_HOME}")
+  if(NOT cache)
+    set(cache "$ENV{HOME}/.cache")
+  endif()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${pins}")
+  file(SHA256 "${pins}" hash)
+  string(SUBSTRING ${hash} 0 12 hash)
+  set(${result} "${cache}/bitwright/${kind}-${hash}" PARENT_SCOPE)
+endfunction()
+
 # Puts the libraries of environment.yml on CMAKE_PREFIX_PATH, unless the caller has named a prefix that holds them.
 function(bitwright_fetch_dependencies)
   find_file(supplied include/onnx/onnx_pb.h PATHS ${CMAKE_PREFIX_PATH} ENV CMAKE_PREFIX_PATH NO_DEFAULT_PATH NO_CACHE)
@@ -5,17 +18,8 @@ function(bitwright_fetch_dependencies)
     return()
   endif()
 
-  # Outside the checkout, so that every clone and every pip build shares one copy, and ccache sees the same paths.
-  set(cache "$ENV{XDG_CACHE_HOME}")
-  if(NOT cache)
-    set(cache "$ENV{HOME}/.cache")
-  endif()
   set(environment "${PROJECT_SOURCE_DIR}/environment.yml")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${environment}")
-  file(SHA256 "${environment}" hash)
-  string(SUBSTRING ${hash} 0 12 hash)
-  set(prefix "${cache}/bitwright/deps-${hash}")
-
+  bitwright_cache_folder(deps "${environment}" prefix)
   file(LOCK "${prefix}.lock" GUARD FUNCTION)
   if(NOT EXISTS "${prefix}/complete")
     message(STATUS "Installing the libraries of environment.yml into ${prefix}")

@@ -10,6 +10,9 @@
 // - A variable tensor is a value without data that nothing produces and no body takes as an input.
 // - A size that the shape signature leaves open is negative in Value::shape.
 // - Scales and zero points are the Value::encoding, and a recorded minimum and maximum are the Value::range.
+//   A float tensor has no encoding: scales that the file gives it only pass through (see recorded_encoding).
+// - A constant that is not a plain array (sparse, compressed, or of a type without a DType, such as strings) has its
+//   real type and shape in the Value, and its stored bytes as a list of uint8 in Value::data.
 #pragma once
 
 #include <string>
@@ -31,5 +34,9 @@ StoredModel read(const Path& path);
 /// Replaces `path` atomically, and returns the bytes written. Each op gets the version that its types need. Throws,
 /// naming the node, for what the dialect cannot hold.
 uint64_t write(const Graph& graph, const Path& path, Dialect dialect);
+
+/// The scales and zero points that the file gave a float tensor, as ONE does for weights that it has rounded to the
+/// grid of `type`. To write such a tensor, give the float value an encoding.
+std::optional<Encoding> recorded_encoding(const Value& value, DType type);
 
 }  // namespace bitwright::tflite_format
