@@ -8,9 +8,15 @@
 
 namespace bitwright {
 
+/// Throws for a node such as QLinearConv, which has its scales among its inputs, out of reach of an edit.
+void require_editable(const Graph& typed, const Format& format);
+
 /// Turns every int8 value into uint8, or the reverse, by moving its codes and zero points by 128. Every value, inputs
 /// and outputs too, keeps its meaning. Throws if there is nothing to turn.
 Graph requantize(Graph typed, DType type);
+
+/// The same numbers in `type`, where one of the two types is int8 and the other uint8.
+Encoding shifted(Encoding encoding, DType type);
 
 /// Gives the quantized value `name` one scale and zero point. A constant keeps its codes. The biases of the layers that
 /// read it are encoded again, so that they keep their meaning. Throws for a name that is unknown or not quantized, and
