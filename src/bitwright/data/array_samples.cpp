@@ -96,6 +96,10 @@ Samples stacked_samples(const std::string& place, const std::vector<Array>& arra
   return samples;
 }
 
+Sample one_sample(const std::vector<Array>& arrays, const std::vector<Value>& inputs) {
+  return Feeds(bind_arrays(arrays, inputs, Holding::OneSample), inputs, Workers(1)).read(0);
+}
+
 Samples file_samples(std::vector<std::string> files, const std::vector<Value>& inputs) {
   Samples samples{.count = files.size()};
   samples.name = [names = std::make_shared<const std::vector<std::string>>(std::move(files))](size_t i) {
@@ -103,9 +107,7 @@ Samples file_samples(std::vector<std::string> files, const std::vector<Value>& i
   };
   samples.read = [inputs, name = samples.name](size_t i) {
     const std::string file = name(i);
-    return at_place(file, [&] {
-      return Feeds(bind_arrays(arrays_in(Path(file)), inputs, Holding::OneSample), inputs, Workers(1)).read(0);
-    });
+    return at_place(file, [&] { return one_sample(arrays_in(Path(file)), inputs); });
   };
   return samples;
 }

@@ -13,6 +13,9 @@ namespace bitwright {
 Samples stacked_samples(const std::string& place, const std::vector<Array>& arrays, const std::vector<Value>& inputs,
                         const Workers& workers);
 
+/// Errors do not name the file.
+Sample one_sample(const std::vector<Array>& arrays, const std::vector<Value>& inputs);
+
 Samples file_samples(std::vector<std::string> files, const std::vector<Value>& inputs);
 
 /// Reads the stream to its end, and checks every sample.

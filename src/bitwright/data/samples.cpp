@@ -5,7 +5,10 @@
 #include <utility>
 
 #include "bitwright/data/array_samples.h"
+#include "bitwright/data/hdf5.h"
 #include "bitwright/data/image_samples.h"
+#include "bitwright/data/raw_samples.h"
+#include "bitwright/data/tensor_samples.h"
 
 namespace bitwright {
 namespace {
@@ -19,11 +22,24 @@ bool is_image_file(const Path& path) {
   return suffix == ".jpg" || suffix == ".jpeg" || suffix == ".png";
 }
 
+std::optional<DataFormat> format_named_by(const Path& path) {
+  const std::string suffix = suffix_of(path);
+  if (suffix == ".h5" || suffix == ".hdf5") return DataFormat::Hdf5;
+  if (suffix == ".txt" || suffix == ".lst" || suffix == ".list" || suffix == ".filelist") return DataFormat::RawList;
+  return std::nullopt;
+}
+
 /// In name order.
 struct Listing {
-  std::vector<std::string> arrays;  ///< In the folder itself.
-  std::vector<std::string> images;  ///< In subfolders too.
+  std::vector<std::string> arrays;   ///< In the folder itself.
+  std::vector<std::string> images;   ///< In subfolders too.
+  std::vector<std::string> tensors;  ///< In the folder itself, and in test_data_set_N.
 };
+
+bool is_tensor_file(const Path& path, int depth) {
+  const bool in_set = depth == 1 && path.parent_path().filename().string().starts_with("test_data_set");
+  return suffix_of(path) == ".pb" && (depth == 0 || in_set);
+}
 
 Listing list_folder(const Path& folder, const Workers& workers) {
   Listing listing;
@@ -37,6 +53,8 @@ Listing list_folder(const Path& folder, const Workers& workers) {
         listing.arrays.push_back(path);
       } else if (is_image_file(path) && !entry->is_directory()) {
         listing.images.push_back(path);
+      } else if (is_tensor_file(path, entry.depth()) && !entry->is_directory()) {
+        listing.tensors.push_back(path);
       }
     }
   } catch (const fs::filesystem_error& failure) {
@@ -57,10 +75,9 @@ Samples noting_unused(const ImageOptions& images, Samples samples) {
 
 Samples folder_samples(const Path& folder, const std::vector<Value>& inputs, const ImageOptions& options,
                        const Workers& workers) {
-  auto [arrays, images] = list_folder(folder, workers);
-  if (arrays.empty() && images.empty()) {
-    throw error("{}: no samples in it; give a folder of .npz, .npy, JPEG or PNG files", folder.string());
-  }
+  auto [arrays, images, tensors] = list_folder(folder, workers);
+  if (tensors.size() > arrays.size() + images.size()) return noting_unused(options, tensor_samples(tensors, inputs));
+  if (arrays.empty() && images.empty()) return noting_unused(options, raw_folder_samples(folder, inputs));
   // Labels may lie beside images, and a preview beside arrays.
   const bool use_images = images.size() > arrays.size();
   const std::vector<std::string> others = use_images ? arrays : images;
@@ -73,6 +90,12 @@ Samples folder_samples(const Path& folder, const std::vector<Value>& inputs, con
   return samples;
 }
 
+Samples formatted_samples(const DataFile& file, const std::vector<Value>& inputs) {
+  if (file.format == DataFormat::Hdf5) return hdf5_samples(file.path, inputs);
+  return file.format == DataFormat::RawList ? raw_list_samples(file.path, inputs)
+                                            : raw_folder_samples(file.path, inputs);
+}
+
 Samples path_samples(const Path& path, const std::vector<Value>& inputs, const ImageOptions& images,
                      const Workers& workers) {
   std::error_code failure;
@@ -80,8 +103,10 @@ Samples path_samples(const Path& path, const std::vector<Value>& inputs, const I
   if (failure) throw error("{}: cannot read it ({}); check the path", path.string(), failure.message());
   if (fs::is_directory(status)) return folder_samples(path, inputs, images, workers);
   if (is_image_file(path)) return image_samples(path, {path}, inputs, images, workers);
+  if (const auto format = format_named_by(path))
+    return noting_unused(images, formatted_samples({path, *format}, inputs));
   if (!is_array_file(path)) {
-    throw error("{}: not a known kind of data; give an .npz or .npy file, or a folder of those or of images",
+    throw error("{}: not a known kind of data; give an .npz, .npy or .h5 file, a .txt list of raw files, or a folder",
                 path.string());
   }
   const std::vector<Array> arrays = at_place(path, [&] { return arrays_in(path); });
@@ -97,6 +122,8 @@ Samples open_samples(const Data& data, const std::vector<Value>& inputs, const I
     samples = path_samples(*path, inputs, images, workers);
   } else if (const auto* arrays = std::get_if<NamedArrays>(&data)) {
     samples = noting_unused(images, stacked_samples("data", arrays_in(*arrays), inputs, workers));
+  } else if (const auto* file = std::get_if<DataFile>(&data)) {
+    samples = noting_unused(images, formatted_samples(*file, inputs));
   } else if (const auto* stream = std::get_if<DataStream>(&data)) {
     samples = noting_unused(images, spooled_samples(*stream, inputs, workers));
   }
