@@ -44,6 +44,7 @@ class CalibrateOptions(DataOptions, total=False):
     effort: str
     ranges: str
     granularity: str
+    block_size: int
     placement: str
     exclude: str | Sequence[str]
     exclude_op: str | Sequence[str]

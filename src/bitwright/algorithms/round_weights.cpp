@@ -8,16 +8,27 @@
 namespace bitwright {
 namespace {
 
-Tensor rounded(const Tensor& weight, const WeightMatrix& matrix, int64_t channels, Quantizer& quantizer) {
+/// Each block of a row is rounded on its own. A whole row is one block unless the encoding is blockwise.
+Tensor rounded(const Tensor& weight, const WeightMatrix& matrix, const Traits& traits, Quantizer& quantizer) {
   Encoding& encoding = quantizer.encoding;
-  const bool per_row = encoding.scale.size() > 1;
+  const Scheme& scheme = encoding.scheme;
+  const bool shared = scheme.granularity.per_tensor();
+  const int64_t blocks = shared ? 1 : std::ssize(encoding.scale) / matrix.rows();
+  const int64_t length = matrix.columns() / blocks;
+  const int64_t channels = std::min(length, traits.input_channels / traits.groups);
   std::vector<float> result(weight.size());
   std::vector<float> row(matrix.columns());
   for (int64_t r = 0; r < matrix.rows(); ++r) {
     matrix.read_row(weight.values<float>(), r, std::span(row));
-    float& scale = encoding.scale[per_row ? r : 0];
-    if (per_row && quantizer.pair_limit > 0) scale = scale_for_pairs(row, scale, quantizer.pair_limit);
-    round_row(row, channels, {scale, encoding.steps(per_row ? r : 0), quantizer.pair_limit});
+    for (int64_t b = 0; b < blocks; ++b) {
+      const int64_t own = traits.weight_axis == 0 ? r * blocks + b : b * matrix.rows() + r;
+      const std::span<float> block = std::span(row).subspan(b * length, length);
+      float& scale = encoding.scale[shared ? 0 : own];
+      const Range steps = encoding.steps(shared ? 0 : own);
+      if (!shared && scheme.bits < 7) scale = scheme.storable(least_error_scale(block, scale, steps));
+      if (!shared && quantizer.pair_limit > 0) scale = scale_for_pairs(block, scale, quantizer.pair_limit);
+      round_row(block, channels, {scale, steps, quantizer.pair_limit});
+    }
     matrix.write_row(result, r, row);
   }
   return {weight.shape(), std::move(result)};
@@ -45,7 +56,7 @@ void round_weights(Graph& graph, Plan& plan, const Format& format, const Workers
     if (quantizer.pair_limit > 0 && quantizer.encoding.scale.size() == 1) {
       quantizer.encoding.scale[0] = shared_scale(weight, matrix, quantizer);
     }
-    weight = rounded(weight, matrix, traits.input_channels / traits.groups, quantizer);
+    weight = rounded(weight, matrix, traits, quantizer);
     quantizer.source = Pinned{};
   });
   fit_biases(plan, graph);

@@ -5,6 +5,7 @@
 #include "bitwright/algorithms/prepare_onnx.h"
 #include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
+#include "bitwright/formats/tflite/prepare.h"
 #include "bitwright/plan/verify.h"
 
 namespace bitwright {
@@ -31,7 +32,13 @@ void require_float(const OpenModel& model) {
 
 std::map<ValueId, DType> end_types(const Job& job, const Graph& graph, const std::vector<ValueId>& ends,
                                    const std::vector<std::string>& rules) {
-  const std::map<ValueId, DType> types = select_types(graph, ends, rules);
+  std::map<ValueId, DType> types = select_types(graph, ends, rules);
+  const auto& activations = job.target.precision(job.recipe.precision).activations;
+  if (activations && std::ranges::count(job.target.io_types, DType::Float32) == 0) {
+    for (const ValueId id : ends) {
+      if (graph.values[id].dtype == DType::Float32) types.try_emplace(id, activations->type);
+    }
+  }
   for (const auto& [id, type] : types) {
     if (std::ranges::count(job.target.io_types, type) > 0) continue;
     std::vector<std::string> names;
@@ -40,6 +47,19 @@ std::map<ValueId, DType> end_types(const Job& job, const Graph& graph, const std
                 job.target.name, join(names));
   }
   return types;
+}
+
+int64_t block_size(const Job& job) {
+  constexpr int64_t kDefault = 32;
+  const int64_t size = job.recipe.block_size;
+  if (size == 0) return job.recipe.granularity.empty() ? kDefault : 0;
+  for (const Precision* precision : named_precisions(job)) {
+    const std::vector<int64_t>& sizes = precision->block_sizes;
+    if (sizes.empty() || std::ranges::count(sizes, size) > 0) continue;
+    throw error("the target {} has no blocks of {} for {}; choose one of {}", job.target.name, size, precision->name,
+                to_text(sizes));
+  }
+  return size;
 }
 
 }  // namespace
@@ -55,6 +75,7 @@ Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Moni
     throw error("{} cannot meet the rules of the target {}: {}", job.model.name, job.target.name, join_some(broken));
   }
   if (recipe.precision.empty()) {
+    if (!has_data && job.target.integer_only) throw error("the target {} needs samples; give --data", job.target.name);
     job.recipe.precision = has_data ? "int8" : "w8";
     if (!has_data) job.report.notes.emplace_back("without --data only the weights are quantized, which is not faster");
   }
@@ -66,6 +87,7 @@ Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Moni
 }
 
 Graph prepare(Job& job) {
+  if (job.format().name != "onnx") return tflite_format::prepare(job.original());
   int64_t opset = 0;
   for (const Precision* precision : named_precisions(job)) opset = std::max(opset, precision->opset);
   for (const auto* rules : {&job.recipe.input_type, &job.recipe.output_type}) {
@@ -80,8 +102,9 @@ Graph prepare(Job& job) {
 Choices choices_for(const Job& job, const Graph& graph) {
   const Recipe& recipe = job.recipe;
   Choices choices{.nodes = std::vector<Decision>(graph.nodes.size(), {job.report.precision}),
-                  .full_placement = recipe.placement == "full",
-                  .per_channel = recipe.granularity == "channel",
+                  .full_placement = recipe.placement == "full" || job.target.integer_only,
+                  .per_channel = recipe.granularity != "tensor",
+                  .block_size = block_size(job),
                   .input_types = end_types(job, graph, graph.feeds(), recipe.input_type),
                   .output_types = end_types(job, graph, graph.main().outputs, recipe.output_type)};
   std::vector<std::string> rules;

@@ -79,7 +79,7 @@ std::vector<Option> make_options() {
   using enum Option::Form;
   constexpr unsigned kReadsData = Quantize | Calibrate | Compare | Run;
 
-  const Words precisions = {"int8", "uint8", "int16", "w8a8", "w8a16", "w8"};
+  const Words precisions = {"int8", "uint8", "int16", "w8a8", "w8a16", "dynamic", "w8", "w4", "fp16-weights"};
   Words layer_precisions = precisions;
   layer_precisions.emplace_back("float");
   const Words port_types = {"float32", "float16", "int8", "uint8", "int16", "uint16"};
@@ -95,8 +95,10 @@ std::vector<Option> make_options() {
       {.name = "ranges", .hint = "METHOD",
        .help = "How activations get their ranges: auto (default), mse, minmax, percentile[:P], moving-average",
        .field = field<&Recipe::ranges>, .commands = Quantize | Calibrate, .form = Word, .problem = ranges_problem},
-      {.name = "granularity", .hint = "UNIT", .help = "Which weights share a scale; default: channel",
+      {.name = "granularity", .hint = "UNIT", .help = "Which weights share a scale; default: a block for w4, else a channel",
        .field = field<&Recipe::granularity>, .form = Word, .choices = {"channel", "tensor"}},
+      {.name = "block_size", .hint = "N", .help = "How many weights of a channel share a scale in w4; default: 32",
+       .field = field<&Recipe::block_size>, .problem = not_negative},
       {.name = "placement", .hint = "RULE", .help = "By default a cheap op is integer only between integer neighbours",
        .field = field<&Recipe::placement>, .form = Word, .choices = {"smart", "full"}},
 

@@ -60,6 +60,20 @@ void describe_decisions(Job& job, const Graph& graph, const Plan& plan) {
   }
 }
 
+void require_integer(const Job& job, const Graph& graph, const Plan& plan) {
+  std::vector<std::string> floats;
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    if (plan.decisions[id].precision != kFloat) continue;
+    const Label label = graph.label(graph.nodes[id]);
+    floats.push_back(fmt::format("{} '{}' ({})", label.op, label.name, plan.decisions[id].reason));
+  }
+  if (floats.empty()) return;
+  throw error(
+      "the target {} is integer throughout, but {} would stay float: {}; cut them off with --outputs, or choose "
+      "--target {}",
+      job.target.name, counted(floats.size(), "op"), join(floats), job.format().default_target);
+}
+
 /// The lowered graph. The float one that it was made from ends with this function.
 Graph build(Job& job, const SampleSplit& samples) {
   Graph graph = prepare(job);
@@ -71,6 +85,7 @@ Graph build(Job& job, const SampleSplit& samples) {
   bool calibrated = false;
   for (bool settled = false; !settled;) {
     plan = assign(graph, job.format(), job.target, choices);
+    if (job.target.integer_only) require_integer(job, graph, plan);
     calibrated |= complete(stats, job, graph, plan, samples.calibration());
     const std::vector<std::string> avoided = avoid_unusable_values(choices, graph, plan, stats);
     append(job.report.warnings, avoided);

@@ -16,7 +16,8 @@ struct Recipe {
   std::string target;     ///< A built-in name or a JSON file; the default follows the model's format.
   std::string effort = "default";
   std::string ranges = "auto";
-  std::string granularity = "channel";
+  std::string granularity;  ///< Blocks where the precision has them, else "channel".
+  int64_t block_size = 0;
   std::string placement = "smart";
 
   /// Applied in this order, and the last match wins. An entry of `layer` is GLOB=PRECISION or op:TYPE=PRECISION,

@@ -1,6 +1,7 @@
 // What shared code may know about a node. Each format fills this in from a table, so no algorithm compares op names.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -15,13 +16,16 @@ enum class Role : uint8_t {
   Weight,     ///< The constant factor of a layer.
   Bias,       ///< Added to the product of a layer's first Data input and its Weight.
   ShapeOnly,  ///< Only its shape is read, so any encoding will do.
+  Hidden,     ///< A recurrent layer's last output.
+  Cell,       ///< An LSTM's cell state.
 };
 
 enum class OpKind : uint8_t {
   Other,
-  Layer,  ///< Sums products of its Data input and a constant Weight.
-  Move,   ///< Copies or selects elements, and computes nothing.
-  Clamp,  ///< Limits its input to `clamp`, and does nothing else.
+  Layer,      ///< Sums products of its Data input and a constant Weight.
+  Recurrent,  ///< A layer with several Weights, that also reads its own last output.
+  Move,       ///< Copies or selects elements, and computes nothing.
+  Clamp,      ///< Limits its input to `clamp`, and does nothing else.
 };
 
 struct Traits {
@@ -35,12 +39,26 @@ struct Traits {
   int64_t input_channels = 0;
   int64_t output_channels = 0;
   int64_t groups = 1;
+  /// For a recurrent layer: the Weight input that each Bias input is added to, and the output that repeats its state.
+  std::map<int, int> bias_weights;
+  int hidden_output = -1;
   /// The limits that the node itself puts on its output.
   Range clamp = Range::unbounded();
   /// Why this node cannot compute on integers even where others of its op can; else empty.
   std::string obstacle;
 
   bool depthwise() const { return groups > 1 && groups == input_channels && groups == output_channels; }
+
+  bool weighted() const { return kind == OpKind::Layer || kind == OpKind::Recurrent; }
+
+  /// The inputs with this role that the node does not omit.
+  std::vector<int> all(const Node& node, Role role) const {
+    std::vector<int> found;
+    for (int i = 0; i < std::ssize(roles); ++i) {
+      if (roles[i] == role && node.inputs[i] != kNone) found.push_back(i);
+    }
+    return found;
+  }
 
   /// The first input with this role, or -1.
   int find(Role role) const {

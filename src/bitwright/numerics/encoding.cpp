@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "bitwright/base/half.h"
 #include "bitwright/base/text.h"
 #include "bitwright/numerics/blocks.h"
 #include "bitwright/numerics/kernels.h"
@@ -86,6 +87,10 @@ bool Granularity::operator==(const Granularity& other) const {
   return a == b;
 }
 
+float Scheme::storable(float scale) const {
+  return scale_type == DType::Float16 ? from_float16(to_float16(std::clamp(scale, 0x1p-14F, 65504.0F))) : scale;
+}
+
 int64_t Scheme::lowest() const { return (is_signed(type) ? -highest() - 1 : 0) + (narrow ? 1 : 0); }
 
 int64_t Scheme::highest() const {
@@ -127,8 +132,9 @@ Encoding encode(const Scheme& scheme, const std::vector<Range>& ranges) {
     double scale = scheme.symmetric ? std::max(range.min / (low - zero), range.max / (high - zero))
                                     : (static_cast<double>(range.max) - range.min) / (high - low);
     scale = scale == 0 ? 1 / (high - low) : std::max(scale, kSmallestScale);
+    if (scheme.power_of_two) scale = std::exp2(std::ceil(std::log2(std::max(range.magnitude(), 1.0F)))) / (high + 1);
     if (!scheme.symmetric) zero = std::clamp(low + std::round(-range.min / scale), low, high);
-    encoding.scale.push_back(static_cast<float>(scale));
+    encoding.scale.push_back(scheme.storable(static_cast<float>(scale)));
     encoding.zero_point.push_back(static_cast<int64_t>(zero));
   }
   return encoding;

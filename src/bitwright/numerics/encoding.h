@@ -35,6 +35,7 @@ struct Granularity {
   bool per_tensor() const;
   /// The axis with a scale per index, or -1 unless the other axes are whole.
   int channel_axis() const;
+  bool blockwise() const { return !per_tensor() && channel_axis() < 0; }
   /// How many blocks lie along each axis of `shape`.
   Shape blocks(const Shape& shape) const;
   bool operator==(const Granularity& other) const;
@@ -50,9 +51,13 @@ struct Scheme {
   bool narrow = false;     ///< The lowest code is not used.
   Granularity granularity;
   Rounding rounding = Rounding::HalfEven;
+  bool power_of_two = false;          ///< The codes are fixed-point numbers that span at least -1 to 1.
+  DType scale_type = DType::Float32;  ///< What the file stores scales as.
 
   /// Every code of `type`.
   static Scheme of(DType type) { return {.type = type, .bits = bits_of(type)}; }
+  /// The nearest scale that can be stored, and is no subnormal number there.
+  float storable(float scale) const;
   int64_t lowest() const;
   int64_t highest() const;
   bool operator==(const Scheme&) const = default;
@@ -64,6 +69,8 @@ struct Encoding {
   std::vector<float> scale;
   std::vector<int64_t> zero_point;
 
+  /// Whether the runtime finds the scale anew in each run.
+  bool dynamic() const { return scale.empty() && is_integer(scheme.type); }
   /// The lowest and the highest code of one block, less its zero point.
   Range steps(size_t block = 0) const;
   /// The real values that the codes of one block span.

@@ -100,6 +100,30 @@ class Row {
 
 }  // namespace
 
+float least_error_scale(std::span<const float> row, float widest, Range steps) {
+  constexpr int kCandidates = 20;
+  // A short block has no tail to clip.
+  const float narrowest = row.size() > 128 ? 0.4F : 0.75F;
+  std::vector<int32_t> codes(row.size());
+  const float zero = 0;
+  float best = widest;
+  float least = Range::kInfinity;
+  for (int i = 0; i <= kCandidates; ++i) {
+    const float scale = widest * std::lerp(1.0F, narrowest, static_cast<float>(i) / kCandidates);
+    round_to_codes(row, &scale, &zero, 0, steps, codes.data());
+    float error = 0;
+    for (size_t k = 0; k < row.size(); ++k) {
+      const float miss = row[k] - static_cast<float>(codes[k]) * scale;
+      error += miss * miss;
+    }
+    if (error < least) {
+      least = error;
+      best = scale;
+    }
+  }
+  return best;
+}
+
 void round_row(std::span<float> row, int64_t channels, const Grid& grid) {
   Row rounding(row, channels, grid);
   rounding.balance_kernels();

@@ -14,6 +14,9 @@ struct Grid {
   int pair_limit = 0;  ///< See pairs.h.
 };
 
+/// The scale, at most `widest`, at which rounding and clipping a row err least. It matters for few bits only.
+float least_error_scale(std::span<const float> row, float widest, Range steps);
+
 /// Moves a row onto its grid. The row holds `channels` input channels at each of its kernel's positions.
 ///
 /// Neighbouring pixels are alike and activations seldom have mean zero, so rounding errors add up over a kernel and

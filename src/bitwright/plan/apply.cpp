@@ -77,8 +77,12 @@ class Applier {
   }
 
   ValueId form_of(ValueId id, const Encoding* wanted, BodyId body) {
-    if (id == kNone || (wanted == nullptr && forms_[id].empty())) return id;
+    if (id == kNone) return id;
+    if (const Encoding* stored = plan_.encoding_at(Port::constant(id))) return widened_constant(id, *stored, body);
+    if (wanted == nullptr && forms_[id].empty()) return id;
     if (graph_.constant(id) != nullptr) return quantized_constant(id, *wanted);
+    // Nothing writes a variable but the node that reads it.
+    if (forms_[id].empty()) define(id, wanted);
     for (const Form& form : forms_[id]) {
       const bool visible = &form == forms_[id].data() || graph_.values[form.value].body == body;
       if (visible && same(form.encoding, wanted)) return form.value;
@@ -86,9 +90,22 @@ class Applier {
     builder_.enter(body);
     const ValueId converted = builder_.add_like(id, wanted != nullptr ? "_q" : "_dq");
     hold(converted, wanted);
-    builder_.add(conversion(forms_[id].empty() ? id : forms_[id][0].value, converted));
+    builder_.add(conversion(forms_[id][0].value, converted));
     forms_[id].push_back({converted, wanted});
     return converted;
+  }
+
+  /// The float32 form of a constant that is stored in `encoding`.
+  ValueId widened_constant(ValueId id, const Encoding& encoding, BodyId body) {
+    const ValueId stored = quantized_constant(id, encoding);
+    const auto [entry, is_new] = widened_.try_emplace({stored, body});
+    if (is_new) {
+      builder_.enter(body);
+      entry->second = builder_.add_like(stored, "_dq");
+      hold(entry->second, nullptr);
+      builder_.add(conversion(stored, entry->second));
+    }
+    return entry->second;
   }
 
   ValueId quantized_constant(ValueId id, const Encoding& encoding) {
@@ -115,6 +132,7 @@ class Applier {
   Builder builder_;
   std::vector<std::vector<Form>> forms_;        ///< By original value.
   std::map<size_t, std::vector<Form>> stored_;  ///< Quantized constants, by a hash of their codes.
+  std::map<std::pair<ValueId, BodyId>, ValueId> widened_;
 };
 
 }  // namespace

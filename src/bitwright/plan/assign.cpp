@@ -4,6 +4,7 @@
 
 #include "bitwright/plan/placement.h"
 #include "bitwright/plan/quantizer_sets.h"
+#include "bitwright/plan/weight_quantizer.h"
 
 namespace bitwright {
 namespace {
@@ -47,8 +48,12 @@ class Assigner {
       plan_.decisions.push_back(placed.decision);
       assign_shape_readers(id);
       if (placed.precision == nullptr || placed.absorbed) continue;
+      if (is_float(placed.precision->weights.type)) {
+        assign_storage(id);
+        continue;
+      }
       if (placed.integer()) assign_activations(id);
-      if (placed.traits.kind == OpKind::Layer) assign_parameters(id);
+      if (placed.traits.weighted()) assign_parameters(id);
     }
     assign_ends(Port::Side::BodyOutput, choices_.output_types);
     return sets_.finish(std::move(plan_));
@@ -76,10 +81,7 @@ class Assigner {
 
   std::vector<int> quantized_inputs(NodeId id) const {
     const Node& node = graph_.nodes[id];
-    std::vector<int> inputs;
-    for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      if (all_[id].traits.roles[i] == Role::Data && node.inputs[i] != kNone) inputs.push_back(i);
-    }
+    std::vector<int> inputs = all_[id].traits.all(node, Role::Data);
     if (all_[id].rule->skip_input_only) {
       // Of two layers the later one ends the longer branch.
       const auto layer_before = [&](int i) {
@@ -109,6 +111,7 @@ class Assigner {
     const std::vector<int> inputs = quantized_inputs(id);
     for (const int i : inputs) plan_.at[Port::input(id, i)] = quantizer_of(graph_.nodes[id].inputs[i], scheme);
     if (placed.rule->float_output || inputs.empty()) return;
+    if (placed.traits.kind == OpKind::Recurrent) return assign_states(id, scheme);
 
     const QuantizerId common = placed.rule->scale == OpRule::Scale::Same ? unite_inputs(id, inputs) : kNone;
     const NodeId last = placed.clamp != kNone ? placed.clamp : id;
@@ -149,30 +152,61 @@ class Assigner {
     }
   }
 
+  /// The output is the next step's state, so they share a scale. The cell is a fixed-point number of 16 bits, with at
+  /// most 6 before the point.
+  void assign_states(NodeId id, const Scheme& scheme) {
+    const Node& node = graph_.nodes[id];
+    const Traits& traits = all_[id].traits;
+    const QuantizerId state = sets_.add({{scheme}, Observed{{node.outputs.at(0)}}});
+    write(Port::output(id, 0), node.outputs[0], state);
+    plan_.at[Port::output(id, traits.hidden_output)] = state;
+    for (const int i : traits.all(node, Role::Hidden)) plan_.at[Port::input(id, i)] = state;
+    for (const int i : traits.all(node, Role::Cell)) {
+      const Scheme cell{.type = DType::Int16, .bits = 16, .symmetric = true, .power_of_two = true};
+      plan_.at[Port::input(id, i)] = sets_.add({{cell}, Observed{{node.inputs[i]}}, {-64, 64}});
+    }
+  }
+
   void assign_parameters(NodeId id) {
     const Placed& placed = all_[id];
     const Traits& traits = placed.traits;
     const Node& node = graph_.nodes[id];
-    const bool per_channel = choices_.per_channel && placed.precision->per_channel && traits.weight_axis >= 0 &&
-                             (!placed.integer() || placed.rule->per_channel);
-    Scheme scheme = placed.precision->weights;
-    if (per_channel) scheme.granularity = Granularity::per_channel(traits.weight_axis);
-    const int weight_index = traits.find(Role::Weight);
-    int pair_limit = traits.depthwise() ? 0 : placed.precision->pair_limit;
-    // Where the pairs are not known, any two codes must keep the limit.
-    while (traits.weight_order.empty() && pair_limit > 0 && 2 * scheme.highest() > pair_limit) --scheme.bits;
-    if (2 * scheme.highest() <= pair_limit) pair_limit = 0;
-    const QuantizerId weight =
-        sets_.add({.encoding = {scheme}, .source = Observed{{node.inputs[weight_index]}}, .pair_limit = pair_limit});
-    plan_.at[Port::input(id, weight_index)] = weight;
+    const Port data = Port::input(id, traits.find(Role::Data));
+    for (const int i : traits.all(node, Role::Weight)) {
+      plan_.at[Port::input(id, i)] = sets_.add(weight_quantizer(graph_, node, placed, node.inputs[i], choices_));
+    }
+    if (placed.precision->dynamic && graph_.constant(node.inputs[data.index]) == nullptr) {
+      plan_.at[data] = sets_.add({{Scheme{}}, Dynamic{}});
+    }
+    if (!placed.integer() || is_float(placed.precision->bias)) return;
+    for (const int i : traits.all(node, Role::Bias)) {
+      const int partner = traits.bias_weights.contains(i) ? traits.bias_weights.at(i) : traits.find(Role::Weight);
+      const QuantizerId weight = plan_.at.at(Port::input(id, partner));
+      Scheme scheme = Scheme::of(placed.precision->bias);
+      scheme.symmetric = true;
+      if (!sets_[weight].encoding.scheme.granularity.per_tensor()) scheme.granularity = Granularity::per_channel(0);
+      plan_.at[Port::input(id, i)] = sets_.add({{scheme}, ProductOf{plan_.at.at(data), weight, node.inputs[i]}});
+    }
+  }
 
-    const int bias = traits.find(Role::Bias);
-    if (bias < 0 || node.inputs[bias] == kNone || !placed.integer() || is_float(placed.precision->bias)) return;
-    scheme = Scheme::of(placed.precision->bias);
-    scheme.symmetric = true;
-    if (per_channel) scheme.granularity = Granularity::per_channel(0);
-    const QuantizerId input = plan_.at[Port::input(id, traits.find(Role::Data))];
-    plan_.at[Port::input(id, bias)] = sets_.add({{scheme}, ProductOf{input, weight, node.inputs[bias]}});
+  /// The node computes in float as before, and only its constants shrink.
+  void assign_storage(NodeId id) {
+    const Node& node = graph_.nodes[id];
+    const Scheme& scheme = all_[id].precision->weights;
+    std::string reason = "it has no float constants";
+    bool stored = false;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Tensor* data = graph_.constant(node.inputs[i]);
+      if (data == nullptr || data->dtype() != DType::Float32) continue;
+      const Role role = all_[id].traits.roles[i];
+      if (auto obstacle = storage_obstacle(graph_.values[node.inputs[i]], role, scheme.type); !obstacle.empty()) {
+        if (!reason.starts_with('\'')) reason = std::move(obstacle);
+        continue;
+      }
+      plan_.at[Port::constant(node.inputs[i])] = sets_.add({{scheme}, Pinned{}});
+      stored = true;
+    }
+    if (!stored) plan_.decisions[id] = {std::string(kFloat), reason};
   }
 
   void assign_shape_readers(NodeId id) {

@@ -13,6 +13,7 @@ struct Choices {
   std::vector<Decision> nodes;  ///< The precision wanted for each node, or kFloat and why.
   bool full_placement = false;
   bool per_channel = true;
+  int64_t block_size = 0;                ///< For the precisions and ops that take blocks; 0 for a scale per channel.
   std::map<ValueId, DType> input_types;  ///< For the model's own inputs that do not stay as they are.
   std::map<ValueId, DType> output_types;
 };

@@ -38,8 +38,7 @@ Encoding fit_observed(const Quantizer& quantizer, const Graph& graph, const Stat
     // A percentile of a sparse tensor can be nothing but zeros.
     range = range.hull(own.magnitude() > 0 ? own : seen.range);
   }
-  const Encoding encoding = encode(scheme, {range});
-  return confined(encoding, quantizer.bounds);
+  return confined(encode(scheme, {range.intersection(quantizer.bounds)}), quantizer.bounds);
 }
 
 Encoding fit_same(const Scheme& scheme, const Encoding& other) {

@@ -36,15 +36,26 @@ std::string operand_obstacle(const Graph& graph, const Node& node, const Traits&
   return "";
 }
 
+bool takes(const Precision& precision, const Node& node, const Traits& traits) {
+  return precision.ops.empty() || !traits.weighted() || std::ranges::count(precision.ops, qualified_op(node)) > 0;
+}
+
 /// Why a node cannot have its precision, whatever its neighbours do; empty if it can.
 std::string obstacle_of(const Graph& graph, const Node& node, const Placed& placed, const Choices& choices) {
   const Traits& traits = placed.traits;
+  if (is_float(placed.precision->weights.type)) return "";
   if (!traits.obstacle.empty()) return traits.obstacle;
+  if (!takes(*placed.precision, node, traits)) {
+    return fmt::format("the target has no {} kernel for it", placed.precision->name);
+  }
   if (!placed.integer()) {
-    if (traits.kind != OpKind::Layer) return fmt::format("{} quantizes only weights", placed.precision->name);
+    if (!traits.weighted()) return fmt::format("{} quantizes only weights", placed.precision->name);
     return operand_obstacle(graph, node, traits);
   }
   if (placed.rule == nullptr) return "the target has no integer kernel for it";
+  if (const DType type = placed.precision->activations->type; !placed.rule->has(type)) {
+    return fmt::format("the target has no {} kernel for it", to_text(type));
+  }
   if (placed.rule->when == OpRule::When::Full && !choices.full_placement) {
     return "it loses too much as integers; --placement full includes it";
   }
@@ -62,6 +73,10 @@ Placed place_alone(const Graph& graph, NodeId id, const Format& format, const Ta
     placed.decision = {std::string(kNoPrecision), "it computes no real numbers"};
   } else if (placed.decision.quantized()) {
     placed.precision = &target.precision(placed.decision.precision);
+    if (!takes(*placed.precision, node, placed.traits) && !placed.precision->otherwise.empty()) {
+      placed.precision = &target.precision(placed.precision->otherwise);
+      placed.decision.precision = placed.precision->name;
+    }
     if (auto obstacle = obstacle_of(graph, node, placed, choices); !obstacle.empty()) leave_float(placed, obstacle);
   }
   return placed;
@@ -85,7 +100,7 @@ void absorb_clamps(const Graph& graph, const Uses& uses, const Choices& choices,
 
 void keep_linked(const Graph& graph, const Choices& choices, std::vector<Placed>& all) {
   const auto is_anchor = [&](const Placed& placed) {
-    return !placed.absorbed && placed.rule->when == OpRule::When::Always && placed.traits.kind == OpKind::Layer;
+    return !placed.absorbed && placed.rule->when == OpRule::When::Always && placed.traits.weighted();
   };
   const auto data_inputs = [&](NodeId id) {
     std::vector<ValueId> inputs;

@@ -13,11 +13,12 @@ namespace bitwright {
 
 using QuantizerId = int32_t;
 
-/// One input or output of a node or of a body.
+/// One input or output of a node or of a body; or a constant as the file stores it, which is float32 or whatever its
+/// reader's port wants unless this port says otherwise.
 struct Port {
-  enum class Side : uint8_t { Input, Output, BodyInput, BodyOutput };
+  enum class Side : uint8_t { Input, Output, BodyInput, BodyOutput, Constant };
 
-  int32_t owner;  ///< A node, or a body.
+  int32_t owner;  ///< A node, a body or a value.
   Side side;
   int index;
 
@@ -25,6 +26,7 @@ struct Port {
   static Port output(NodeId node, int index) { return {node, Side::Output, index}; }
   static Port body_input(BodyId body, int index) { return {body, Side::BodyInput, index}; }
   static Port body_output(BodyId body, int index) { return {body, Side::BodyOutput, index}; }
+  static Port constant(ValueId value) { return {value, Side::Constant, 0}; }
   auto operator<=>(const Port&) const = default;
 };
 
@@ -44,7 +46,9 @@ struct ProductOf {
   QuantizerId weight;
   ValueId bias;
 };
-using Source = std::variant<Observed, Pinned, SameAs, ProductOf>;
+/// The runtime finds the scale in each run.
+struct Dynamic {};
+using Source = std::variant<Observed, Pinned, SameAs, ProductOf, Dynamic>;
 
 struct Quantizer {
   Encoding encoding;  ///< Only a scheme until fit().

@@ -9,9 +9,9 @@ namespace {
 
 /// The width of the codes in the first input with this role; 0 if it holds none.
 int code_bits(const Graph& typed, const Node& node, const Traits& traits, Role role) {
-  const int index = traits.find(role);
-  if (index < 0 || node.inputs[index] == kNone) return 0;
-  const Value& value = typed.values[node.inputs[index]];
+  const std::vector<int> inputs = traits.all(node, role);
+  if (inputs.empty()) return 0;
+  const Value& value = typed.values[node.inputs[inputs[0]]];
   return value.encoding ? bits_of(value.dtype) : 0;
 }
 
@@ -19,8 +19,10 @@ int code_bits(const Graph& typed, const Node& node, const Traits& traits, Role r
 std::string precision_of(const Graph& typed, const Node& node, const Traits& traits,
                          const std::vector<ValueId>& outputs) {
   int data = code_bits(typed, node, traits, Role::Data);
-  if (traits.kind == OpKind::Layer) {
+  if (traits.weighted()) {
     if (const int weight = code_bits(typed, node, traits, Role::Weight)) {
+      const auto& input = typed.values[node.inputs[traits.find(Role::Data)]].encoding;
+      if (input && input->dynamic()) return "dynamic";
       if (data == 0) return fmt::format("w{}", weight);
       return weight == 8 && data == 8 ? "int8" : fmt::format("w{}a{}", weight, data);
     }
@@ -50,8 +52,8 @@ NodeId absorbed_clamp(const Graph& typed, const Uses& uses, const Format& format
 /// Whether it is an op such as QLinearConv, which takes bare codes and has its scales among its inputs.
 bool takes_bare_codes(const Graph& typed, const Format& format, const Node& node) {
   if (node.input(0) == kNone || !format.is_quantized(typed, node)) return false;
-  const DType type = typed.values[node.inputs[0]].dtype;
-  return type == DType::Unknown || bits_of(type) == 8;
+  const Value& input = typed.values[node.inputs[0]];
+  return !input.encoding && (input.dtype == DType::Unknown || (is_integer(input.dtype) && bits_of(input.dtype) == 8));
 }
 
 }  // namespace

@@ -12,8 +12,14 @@ namespace bitwright {
 
 struct Precision {
   std::string name;
-  std::optional<Scheme> activations;  ///< Absent when only weights are quantized.
-  Scheme weights;
+  std::optional<Scheme> activations;   ///< Absent when only weights are quantized.
+  bool dynamic = false;                ///< Layers quantize their float inputs as they run.
+  Scheme weights;                      ///< A float type narrows the storage of all constants.
+  std::vector<std::string> ops;        ///< If not empty, only these get it.
+  std::string otherwise;               ///< The precision of the other ops, if they do not stay float.
+  std::vector<std::string> block_ops;  ///< These take a scale per block of input channels.
+  std::vector<int64_t> block_sizes;
+  DType block_scale = DType::Float32;
   bool any_weights = false;  ///< The runtime also takes any other zero point and codes of the weights' type.
   bool per_channel = true;
   int pair_limit = 0;  ///< The most that two neighbouring weight codes may sum to, outside depthwise layers; 0 for any.
@@ -29,12 +35,15 @@ struct OpRule {
 
   When when = When::Between;
   Scale scale = Scale::Own;
+  std::vector<DType> types;      ///< If not empty, the kernel has only these activations.
   bool float_output = false;     ///< The kernel can write floats, so its output needs no quantizer.
   bool skip_input_only = false;  ///< A residual addition: the branch that a layer just computed stays float.
   bool per_channel = true;
   int64_t min_channels = 0;        ///< A layer with fewer, unless they are a multiple of 8, stays float.
   std::vector<std::string> fuses;  ///< The clamps that the kernel absorbs.
   std::map<DType, std::pair<float, int64_t>> fixed_output;  ///< The scale and zero point that the kernel demands.
+
+  bool has(DType type) const { return types.empty() || std::ranges::count(types, type) > 0; }
 };
 
 struct Target {

@@ -78,6 +78,7 @@ Scheme scheme_of(const Json& json, const std::string& where) {
   scheme.symmetric = fields.get("symmetric", false);
   scheme.narrow = fields.get("narrow", false);
   fields.finish();
+  if (scheme.type == DType::Float16) return scheme;
   if (!is_integer(scheme.type) || bits_of(scheme.type) > 16 || scheme.bits < 2 || scheme.bits > bits_of(scheme.type)) {
     throw error("{} need an integer type of at most 16 bits, of which at least 2 are used", where);
   }
@@ -92,6 +93,12 @@ Precision precision_of(const std::string& name, const Json& json) {
   }
   precision.weights = scheme_of(fields.get<Json>("weights"), fmt::format("the weights of '{}'", name));
   precision.any_weights = fields.get("any_weights", false);
+  precision.dynamic = fields.get("dynamic", false);
+  precision.ops = fields.get<std::vector<std::string>>("ops");
+  precision.otherwise = fields.get<std::string>("otherwise");
+  precision.block_ops = fields.get<std::vector<std::string>>("block_ops");
+  precision.block_sizes = fields.get<std::vector<int64_t>>("block_sizes");
+  precision.block_scale = type_named(fields.get<std::string>("block_scale", "float32"));
   precision.per_channel = fields.get("per_channel", true);
   precision.pair_limit = fields.get("pair_limit", 0);
   precision.bias = type_named(fields.get<std::string>("bias", "float32"));
@@ -105,6 +112,9 @@ Precision precision_of(const std::string& name, const Json& json) {
       !(weights.symmetric && is_signed(weights.type) && precision.pair_limit >= weights.highest())) {
     throw error("the pair_limit of '{}' needs signed, symmetric weights whose highest code is within it", name);
   }
+  if (precision.activations && (precision.dynamic || is_float(precision.activations->type) || is_float(weights.type))) {
+    throw error("the activations of '{}' need an integer type and integer weights, and cannot also be dynamic", name);
+  }
   return precision;
 }
 
@@ -113,6 +123,7 @@ OpRule rule_of(const std::string& op, const Json& json) {
   OpRule rule;
   rule.when = fields.choice("when", {"always", "between", "full"}, rule.when);
   rule.scale = fields.choice("scale", {"own", "same", "shared"}, rule.scale);
+  for (const auto& type : fields.get<std::vector<std::string>>("types")) rule.types.push_back(type_named(type));
   rule.float_output = fields.get("float_output", false);
   rule.skip_input_only = fields.get("skip_input_only", false);
   rule.per_channel = fields.get("per_channel", true);

@@ -96,7 +96,7 @@ class Verifier {
 
   void check_value(ValueId id) {
     const Value& value = graph_.values[id];
-    if (!value.encoding) return;
+    if (!value.encoding || value.encoding->dynamic()) return;
     const Encoding& encoding = *value.encoding;
     if (!std::ranges::all_of(encoding.scale, [](float scale) { return std::isfinite(scale) && scale > 0; })) {
       report(value, "its scale is not a positive, finite number");
@@ -108,7 +108,8 @@ class Verifier {
       }
     } else if (encoding.scale.size() != 1) {
       report(value, "an activation must have one scale");
-    } else if (!ends_.contains(id) && std::ranges::none_of(target_.precisions, [&](const Precision& precision) {
+    } else if (!ends_.contains(id) && uses_.producer(id) != kNone &&
+               std::ranges::none_of(target_.precisions, [&](const Precision& precision) {
                  return precision.activations && fits(encoding, *precision.activations);
                })) {
       report(value, fmt::format("the target has no activations of {}", to_text(encoding)));
@@ -124,7 +125,7 @@ class Verifier {
     if (traits.kind == OpKind::Layer && encoding_of(graph_, operand(node, traits, Role::Weight)) != nullptr) {
       check_layer(node, traits, rule);
     }
-    if (rule != nullptr && !target_.float_fallback) check_scales(node, traits, *rule);
+    if (!target_.float_fallback) check_kernel(node, traits, rule);
   }
 
   void check_layer(const Node& node, const Traits& traits, const OpRule* rule) {
@@ -135,10 +136,10 @@ class Verifier {
     const Precision* match = nullptr;
     for (const Precision& precision : target_.precisions) {
       const auto& activations = precision.activations;
-      // Where float layers may read codes, any layer can be one with quantized weights only.
-      if (activations ? input == nullptr || !fits(*input, *activations)
-                      : input != nullptr && !is_weight_only(node, traits))
-        continue;
+      const bool is_dynamic = input != nullptr && input->dynamic();
+      const bool is_static = input != nullptr && !is_dynamic && !is_weight_only(node, traits);
+      if (is_float(precision.weights.type) || precision.dynamic != is_dynamic) continue;
+      if (activations ? input == nullptr || is_dynamic || !fits(*input, *activations) : is_static) continue;
       const Scheme scheme = precision.any_weights ? Scheme::of(precision.weights.type) : precision.weights;
       allowed.push_back(describe(scheme));
       if (match == nullptr && fits(encoding, scheme) && codes_fit(weight.data, scheme)) match = &precision;
@@ -191,6 +192,25 @@ class Verifier {
     const NodeId next = uses_.only_reader(output);
     const bool fused = next != kNone && std::ranges::count(rule.fuses, graph_.nodes[next].op) > 0;
     return encoding_of(graph_, fused && !graph_.values[output].encoding ? graph_.nodes[next].outputs.at(0) : output);
+  }
+
+  /// Where nothing falls back to float, a node that reads codes needs a kernel for exactly those.
+  void check_kernel(const Node& node, const Traits& traits, const OpRule* rule) {
+    const std::vector<int> inputs = traits.all(node, Role::Data);
+    const auto reads_codes = [&](int i) {
+      const Encoding* encoding = encoding_of(graph_, node.inputs[i]);
+      return encoding != nullptr && !encoding->dynamic() && graph_.constant(node.inputs[i]) == nullptr;
+    };
+    const auto first = std::ranges::find_if(inputs, reads_codes);
+    if (first == inputs.end() || !node.domain.empty()) return;
+    const DType type = graph_.values[node.inputs[*first]].dtype;
+    if (rule == nullptr || !rule->has(type)) {
+      return report(node, fmt::format("the target has no {} kernel for it", to_text(type)));
+    }
+    if (std::ranges::any_of(inputs, [&](int i) { return graph_.values[node.inputs[i]].dtype != type; })) {
+      return report(node, "its inputs must be of one type");
+    }
+    check_scales(node, traits, *rule);
   }
 
   void check_scales(const Node& node, const Traits& traits, const OpRule& rule) {

@@ -1,51 +1,28 @@
 #include "bitwright/formats/onnx/traits.h"
 
 #include <array>
-#include <unordered_map>
 
 #include "bitwright/base/text.h"
+#include "bitwright/ir/traits_table.h"
 
 namespace bitwright::onnx_format {
 namespace {
 
-struct Row {
-  OpKind kind;
-  /// A letter per input: Data, Weight, Bias, Shape only, or '-' for other. The last one repeats.
-  std::string_view roles;
-};
-
-const std::unordered_map<std::string_view, Row>& rows() {
+const TraitsTable& table() {
   using enum OpKind;
-  static const std::unordered_map<std::string_view, Row> table{
-      {"Conv", {Layer, "DWB"}},      {"ConvTranspose", {Layer, "DWB"}},
-      {"Gemm", {Layer, "DWB"}},      {"MatMul", {Layer, "DW"}},
-
-      {"Relu", {Clamp, "D"}},        {"Clip", {Clamp, "D-"}},
-
-      {"Concat", {Move, "D"}},       {"DepthToSpace", {Move, "D"}},
-      {"Expand", {Move, "D-"}},      {"Flatten", {Move, "D"}},
-      {"Gather", {Move, "D-"}},      {"GlobalMaxPool", {Move, "D"}},
-      {"Identity", {Move, "D"}},     {"MaxPool", {Move, "D"}},
-      {"ReduceMax", {Move, "D-"}},   {"ReduceMin", {Move, "D-"}},
-      {"Reshape", {Move, "D-"}},     {"Slice", {Move, "D-"}},
-      {"SpaceToDepth", {Move, "D"}}, {"Split", {Move, "D-"}},
-      {"Squeeze", {Move, "D-"}},     {"Tile", {Move, "D-"}},
-      {"Transpose", {Move, "D"}},    {"Unsqueeze", {Move, "D-"}},
-      {"Where", {Move, "-D"}},
-
-      {"Add", {Other, "D"}},         {"Div", {Other, "D"}},
-      {"Max", {Other, "D"}},         {"Min", {Other, "D"}},
-      {"Mul", {Other, "D"}},         {"PRelu", {Other, "D"}},
-      {"Sub", {Other, "D"}},         {"Sum", {Other, "D"}},
-
-      {"Shape", {Other, "S"}},       {"Size", {Other, "S"}},
+  static const TraitsTable rows{
+      {Layer, "DWB", {"Conv", "ConvTranspose", "Gemm", "MatMul"}},
+      {Clamp, "D-", {"Relu", "Clip"}},
+      {Move, "D", {"Concat"}},
+      {Move,
+       "D-",
+       {"DepthToSpace", "Expand", "Flatten", "Gather", "GlobalMaxPool", "Identity", "MaxPool", "ReduceMax", "ReduceMin",
+        "Reshape", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}},
+      {Move, "-D", {"Where"}},
+      {Other, "D", {"Add", "Div", "Max", "Min", "Mul", "PRelu", "Sub", "Sum"}},
+      {Other, "S", {"Shape", "Size"}},
   };
-  return table;
-}
-
-Role role_of(char letter) {
-  constexpr std::string_view kLetters = "-DWBS";  // in the order of Role
-  return static_cast<Role>(kLetters.find(letter));
+  return rows;
 }
 
 void describe_convolution(const Node& node, const Shape& weight, Traits& traits) {
@@ -89,10 +66,7 @@ void describe_layer(const Graph& graph, const Node& node, Traits& traits) {
   } else {
     describe_product(node, weight->shape(), traits);
   }
-  const Tensor* bias = graph.constant(node.input(2));
-  if (node.input(2) != kNone && (bias == nullptr || bias->shape() != Shape{traits.output_channels})) {
-    traits.obstacle = "its bias is not one constant per channel";
-  }
+  require_plain_bias(graph, node, traits);
 }
 
 void describe_clamp(const Graph& graph, const Node& node, Traits& traits) {
@@ -113,14 +87,9 @@ void describe_clamp(const Graph& graph, const Node& node, Traits& traits) {
 }  // namespace
 
 Traits traits(const Graph& graph, const Node& node) {
-  const auto found = node.domain.empty() ? rows().find(node.op) : rows().end();
-  const Row row = found != rows().end() ? found->second : Row{OpKind::Other, "D-"};
-  Traits result{.kind = row.kind};
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    result.roles.push_back(role_of(row.roles[std::min(i, row.roles.size() - 1)]));
-  }
-  if (row.kind == OpKind::Layer) describe_layer(graph, node, result);
-  if (row.kind == OpKind::Clamp) describe_clamp(graph, node, result);
+  Traits result = table().look_up(node);
+  if (result.kind == OpKind::Layer) describe_layer(graph, node, result);
+  if (result.kind == OpKind::Clamp) describe_clamp(graph, node, result);
   if (node.is("MaxPool") && node.outputs.size() > 1) result.obstacle = "it also returns indices";
   if (node.is("Resize") && node.get<std::string>("mode") == "cubic") result.obstacle = "cubic interpolation overshoots";
   return result;

@@ -1,0 +1,68 @@
+#include "bitwright/formats/tflite/prepare.h"
+
+#include "bitwright/base/text.h"
+#include "bitwright/formats/tflite/sparse.h"
+#include "bitwright/formats/tflite/traits.h"
+#include "bitwright/ir/builder.h"
+#include "bitwright/ir/split_constants.h"
+#include "bitwright/ir/tidy.h"
+#include "bitwright/ir/uses.h"
+
+namespace bitwright::tflite_format {
+namespace {
+
+constexpr std::string_view kFused = "fused_activation_function";
+
+void widen_constants(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    const Tensor* half = node.is("DEQUANTIZE") ? graph.constant(node.input(0)) : nullptr;
+    if (half == nullptr || !is_float(half->dtype())) continue;
+    graph.values[node.outputs.at(0)].set_data(half->cast(DType::Float32));
+    node.remove();
+  }
+}
+
+void fuse_clamps(Graph& graph) {
+  const Uses uses(graph);
+  for (Node& node : graph.nodes) {
+    // The other ops with this option ignore it, or refuse all but NONE.
+    const bool fuses = node.is("CONV_2D") || node.is("DEPTHWISE_CONV_2D") || node.is("FULLY_CONNECTED") ||
+                       node.is("ADD") || node.is("SUB") || node.is("MUL");
+    if (!fuses || node.get<int64_t>(kFused, -1) != 0 || node.outputs.size() != 1) continue;
+    const NodeId next = uses.only_reader(node.outputs[0]);
+    if (next == kNone || activation_code(graph.nodes[next]) == 0) continue;
+    Node& clamp = graph.nodes[next];
+    node.set(kFused, activation_code(clamp));
+    node.absorbed.push_back(graph.label(node));
+    node.absorbed.push_back(graph.label(clamp));
+    node.outputs = clamp.outputs;
+    clamp.remove();
+  }
+}
+
+void add_intermediates(Graph& graph) {
+  constexpr int64_t kIntermediates = 5;
+  Builder builder(graph);
+  for (Node& node : graph.nodes) {
+    if (!node.is("UNIDIRECTIONAL_SEQUENCE_LSTM") || node.outputs.size() != 1) continue;
+    builder.enter(node.body);
+    for (int i = 0; i < kIntermediates; ++i) {
+      const std::string name = fmt::format("{}_inner{}", graph.label(node).name, i);
+      node.outputs.push_back(builder.add(Value{.name = name, .dtype = DType::Float32, .shape = to_dims({0})}));
+    }
+    node.set("intermediates", kIntermediates);
+  }
+}
+
+}  // namespace
+
+Graph prepare(Graph graph) {
+  graph = densified(std::move(graph));
+  widen_constants(graph);
+  fuse_clamps(graph);
+  add_intermediates(graph);
+  for (Value& value : graph.values) value.range.reset();
+  return split_shared_constants(tidy(std::move(graph)));
+}
+
+}  // namespace bitwright::tflite_format

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "bitwright/ir/traits.h"
+
+namespace bitwright::tflite_format {
+
+Traits traits(const Graph& graph, const Node& node);
+
+bool is_quantized(const Graph& graph, const Node& node);
+
+/// The code of the fused activation that does what this op does; 0 if there is none.
+int64_t activation_code(const Node& node);
+
+}  // namespace bitwright::tflite_format

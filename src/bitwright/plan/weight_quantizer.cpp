@@ -1,0 +1,65 @@
+#include "bitwright/plan/weight_quantizer.h"
+
+#include "bitwright/base/text.h"
+
+namespace bitwright {
+namespace {
+
+Granularity granularity_of(const Node& node, const Placed& placed, const Shape& shape, const Choices& choices) {
+  const Precision& precision = *placed.precision;
+  const Traits& traits = placed.traits;
+  const bool has_kernel = placed.integer() || precision.dynamic;
+  if (!choices.per_channel || !precision.per_channel || traits.weight_axis < 0 ||
+      (has_kernel && placed.rule != nullptr && !placed.rule->per_channel)) {
+    return {};
+  }
+  Granularity granularity = Granularity::per_channel(traits.weight_axis);
+  const bool takes_blocks = std::ranges::count(precision.block_ops, qualified_op(node)) > 0;
+  if (takes_blocks && choices.block_size > 0 && traits.weight_order.size() == 2 &&
+      shape[traits.weight_order[1]] % choices.block_size == 0) {
+    granularity.block.resize(2);
+    granularity.block[traits.weight_order[1]] = choices.block_size;
+  }
+  return granularity;
+}
+
+}  // namespace
+
+Quantizer weight_quantizer(const Graph& graph, const Node& node, const Placed& placed, ValueId weight,
+                           const Choices& choices) {
+  const Traits& traits = placed.traits;
+  Scheme scheme = placed.precision->weights;
+  scheme.granularity = granularity_of(node, placed, graph.values[weight].data.shape(), choices);
+  if (scheme.granularity.blockwise()) scheme.scale_type = placed.precision->block_scale;
+
+  int pair_limit = traits.depthwise() ? 0 : placed.precision->pair_limit;
+  // Where the pairs are not known, any two codes must keep the limit.
+  while (traits.weight_order.empty() && pair_limit > 0 && 2 * scheme.highest() > pair_limit) --scheme.bits;
+  if (2 * scheme.highest() <= pair_limit) pair_limit = 0;
+  return {.encoding = {scheme}, .source = Observed{{weight}}, .pair_limit = pair_limit};
+}
+
+std::string storage_obstacle(const Value& constant, Role role, DType type) {
+  constexpr int64_t kLeastElements = 64;  // about what the conversion costs in the file
+  if (constant.data.size() < kLeastElements) return "its constants are too small to save anything";
+  const auto exact = constant.data.values<float>();
+  const std::vector<float> stored = constant.data.cast(type).to_vector<float>();
+  double power = 0;
+  double noise = 0;
+  bool vanishes = false;
+  for (size_t i = 0; i < exact.size(); ++i) {
+    if (!std::isfinite(exact[i])) continue;
+    if (std::isinf(stored[i])) return fmt::format("'{}' would overflow {}", constant.name, to_text(type));
+    power += static_cast<double>(exact[i]) * exact[i];
+    noise += std::pow(static_cast<double>(exact[i]) - stored[i], 2);
+    vanishes = vanishes || (stored[i] == 0 && exact[i] != 0);
+  }
+  // A few tiny weights among large ones may vanish. Anything else may be a divisor.
+  const bool blurs = noise > power * 0x1p-16;
+  if (blurs || (vanishes && role != Role::Weight && role != Role::Bias)) {
+    return fmt::format("'{}' would vanish in {}", constant.name, to_text(type));
+  }
+  return "";
+}
+
+}  // namespace bitwright
