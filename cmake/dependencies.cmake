@@ -18,6 +18,8 @@ target_include_directories(onnxruntime_headers SYSTEM INTERFACE ${ONNXRUNTIME_IN
 add_library(flatbuffers_headers INTERFACE)
 target_include_directories(flatbuffers_headers SYSTEM INTERFACE
                            $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)
+# Parsing numbers in any locale is the one part that the headers lack.
+target_compile_definitions(flatbuffers_headers INTERFACE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 
 if(NOT TARGET OpenBLAS::OpenBLAS)
   find_library(OPENBLAS_LIBRARY openblas REQUIRED)

@@ -107,6 +107,7 @@ class Net:
         code = schema.OperatorCodeT()
         code.builtinCode = getattr(schema.BuiltinOperator, op, schema.BuiltinOperator.CUSTOM)
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+        code.version = 2 if op == "BROADCAST_TO" else 1  # LiteRT runs any type under the first version it has
         code.customCode = op if code.builtinCode == schema.BuiltinOperator.CUSTOM else None
         known = [vars(other) for other in self.model.operatorCodes]
         if vars(code) not in known:

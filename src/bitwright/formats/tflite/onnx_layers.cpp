@@ -1,4 +1,6 @@
 // Convolutions, pools and matrix products.
+#include <flatbuffers/flexbuffers.h>
+
 #include <algorithm>
 #include <numeric>
 #include "bitwright/base/text.h"
@@ -157,13 +159,27 @@ ValueId adjoint(Context& c, ValueId x) {
   return c.transposed(x, order);
 }
 
+ValueId product(Context& c, const Node& node, bool left, bool right) {
+  const ValueId a = operand(node, 0);
+  const ValueId b = operand(node, 1);
+  return c.op("MatMul", {left ? adjoint(c, a) : a, right ? adjoint(c, b) : b});
+}
+
+/// TensorFlow's op, which ONE's importer keeps as a custom one.
+ValueId batch_matmul_v2(Context& c, const Node& node) {
+  const auto text = node.get<std::string>("custom_options");
+  const std::vector<uint8_t> bytes(text.begin(), text.end());
+  if (!flexbuffers::VerifyBuffer(bytes.data(), bytes.size())) throw Refusal{"its options are damaged"};
+  const flexbuffers::Map options = flexbuffers::GetRoot(bytes).AsMap();
+  const auto is_set = [&](const char* key) { return options[key].IsBool() && options[key].AsBool(); };
+  return product(c, node, is_set("adj_x"), is_set("adj_y"));
+}
+
 ValueId batch_matmul(Context& c, const Node& node) {
   // Circle has its own names for the options.
   const bool left = flag(node, "adj_x") || flag(node, "adjoint_lhs");
   const bool right = flag(node, "adj_y") || flag(node, "adjoint_rhs");
-  const ValueId a = operand(node, 0);
-  const ValueId b = operand(node, 1);
-  return c.op("MatMul", {left ? adjoint(c, a) : a, right ? adjoint(c, b) : b});
+  return product(c, node, left, right);
 }
 
 }  // namespace
@@ -184,6 +200,7 @@ Rules layer_rules() {
       {"L2_POOL_2D", pool},
       {"MAX_POOL_2D", pool},
       {"TRANSPOSE_CONV", transpose_conv},
+      {"custom:BatchMatMulV2", batch_matmul_v2},
   };
 }
 

@@ -74,14 +74,13 @@ ValueId local_response_normalization(Context& c, const Node& node) {
   return c.channels_last(c.op("LRN", {c.channels_first(operand(node, 0))}, attributes));
 }
 
-/// x / sqrt(mean(x^2) + epsilon).
-ValueId over_rms(Context& c, const Node& node, ValueId x, ValueId axes) {
-  const ValueId mean = c.op("ReduceMean", {c.op("Mul", {x, x}), axes});
-  return c.op("Div", {x, c.op("Sqrt", {c.op("Add", {mean, c.number(node.get<float>("epsilon"), x)})})});
-}
-
 ValueId rms_norm(Context& c, const Node& node) {
-  return c.op("Mul", {over_rms(c, node, operand(node, 0), c.list({-1})), operand(node, 1)});
+  const ValueId x = operand(node, 0);
+  const ValueId mean = c.op("ReduceMean", {c.op("Mul", {x, x}), c.list({-1})});
+  const ValueId rms = c.op("Sqrt", {c.op("Add", {mean, c.number(node.get<float>("epsilon"), x)})});
+  const ValueId y = c.op("Mul", {c.op("Div", {x, rms}), operand(node, 1)});
+  // Early files also have a beta.
+  return node.input(2) == kNone ? y : c.op("Add", {y, node.input(2)});
 }
 
 /// Circle has the channels last in four axes, and in the middle of three.

@@ -47,6 +47,9 @@ Value described(const Value& value) {
 
 /// The value as the ONNX graph holds it.
 Value translated(const Value& value) {
+  if (value.data && (value.data.dtype() != value.dtype || value.data.shape() != value.static_shape())) {
+    throw Refusal{fmt::format("the constant '{}' is sparse, compressed or not made of numbers", value.name)};
+  }
   Value result = described(value);
   result.data = value.data;
   if (result.encoding && !fits_onnx(result, *result.encoding)) {
