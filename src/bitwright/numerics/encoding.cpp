@@ -10,7 +10,15 @@
 namespace bitwright {
 namespace {
 
-/// Any width and rounding. The division is in double only for codes that have more digits than float32.
+/// How many steps `value` lies from zero. The division is in double only for codes that have more digits than float32.
+double rounded_steps(float value, float scale, float zero, const Scheme& scheme) {
+  if (scheme.rounding == Rounding::Reciprocal) return std::round(value * (1 / scale));
+  if (scheme.rounding == Rounding::FromLowest) return std::round((value + zero * scale) * (1 / scale)) - zero;
+  const double ratio = scheme.bits > 16 ? static_cast<double>(value) / scale : value / scale;
+  return scheme.rounding == Rounding::HalfEven ? std::rint(ratio) : std::round(ratio);
+}
+
+/// Any width and rounding.
 Tensor quantize_plainly(const Tensor& tensor, const Encoding& encoding) {
   const auto in = tensor.values<float>();
   const Scheme& scheme = encoding.scheme;
@@ -18,8 +26,7 @@ Tensor quantize_plainly(const Tensor& tensor, const Encoding& encoding) {
   for_each_run(tensor.shape(), scheme.granularity, [&](int64_t first, int64_t count, int64_t block) {
     const float scale = encoding.scale.at(block);
     for (int64_t i = first; i < first + count; ++i) {
-      const double ratio = scheme.bits > 16 ? static_cast<double>(in[i]) / scale : in[i] / scale;
-      const double steps = scheme.rounding == Rounding::HalfEven ? std::rint(ratio) : std::round(ratio);
+      const double steps = rounded_steps(in[i], scale, static_cast<float>(encoding.zero_point.at(block)), scheme);
       out[i] = std::clamp((std::isnan(steps) ? 0 : steps) + static_cast<double>(encoding.zero_point.at(block)),
                           static_cast<double>(scheme.lowest()), static_cast<double>(scheme.highest()));
     }

@@ -41,7 +41,12 @@ struct Granularity {
   bool operator==(const Granularity& other) const;
 };
 
-enum class Rounding : uint8_t { HalfEven, HalfAway };
+enum class Rounding : uint8_t {
+  HalfEven,
+  HalfAway,
+  Reciprocal,  ///< Half away, of the float32 product with 1 / scale.
+  FromLowest,  ///< The same, counting steps up from the value of code 0, so that every tie goes up.
+};
 
 /// The form of an encoding, before any range is known.
 struct Scheme {
