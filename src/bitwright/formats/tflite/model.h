@@ -10,6 +10,9 @@
 
 namespace bitwright::tflite_format {
 
+/// In the byte that once held every op's code, this means that the code is in the wider field.
+inline constexpr int64_t kWideCode = 127;
+
 /// Checks every index. `file` is where buffers past the flatbuffer are found.
 Graph to_graph(Record model, const Bytes& file, const Schema& schema);
 

@@ -100,7 +100,8 @@ void Record::erase(std::string_view name) {
 }
 
 Record Record::take_child(std::string_view name) {
-  return has(name) ? std::move(take<Records>(name).front()) : Record{};
+  auto list = take<Records>(name);
+  return list.empty() ? Record{} : std::move(list.front());
 }
 
 std::string pack(const Record& record) {

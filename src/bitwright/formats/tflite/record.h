@@ -41,7 +41,10 @@ struct Record {
   template <class T>
   T take(std::string_view name) {
     const auto found = fields.find(name);
-    return found != fields.end() ? std::get<T>(std::move(fields.extract(found).mapped())) : T{};
+    if (found == fields.end()) return {};
+    T taken = std::move(std::get<T>(found->second));
+    fields.erase(found);
+    return taken;
   }
   Record take_child(std::string_view name);
 };

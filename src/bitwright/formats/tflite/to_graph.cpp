@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "bitwright/base/text.h"
 #include "bitwright/formats/tflite/appended_zip.h"
@@ -11,9 +12,6 @@
 
 namespace bitwright::tflite_format {
 namespace {
-
-/// In the byte that once held every op's code, this means that the code is in the wider field.
-constexpr int64_t kWideCode = 127;
 
 size_t checked(int64_t index, size_t count, std::string_view noun) {
   if (index < 0 || static_cast<size_t>(index) >= count) {
@@ -236,26 +234,37 @@ class Reader {
   /// The first value with a name keeps it.
   void name_values() {
     Builder builder(graph_);
-    std::unordered_map<std::string, int> seen;
+    std::unordered_set<std::string> seen;
     for (Value& value : graph_.values) {
-      if (!value.name.empty() && seen[value.name]++ == 0) continue;
+      if (!value.name.empty() && seen.insert(value.name).second) continue;
       value.stored_name = value.name;
       value.name = builder.free_name(value.name);
     }
   }
 
+  /// Each value's place among its body's inputs or outputs, or -1.
+  Integers positions_in(std::vector<ValueId> Body::* ends) const {
+    Integers positions(graph_.values.size(), -1);
+    for (const Body& body : graph_.bodies) {
+      for (int64_t index = 0; index < std::ssize(body.*ends); ++index) positions[(body.*ends)[index]] = index;
+    }
+    return positions;
+  }
+
   void read_signatures(Record& model) {
+    const Integers input_positions = positions_in(&Body::inputs);
+    const Integers output_positions = positions_in(&Body::outputs);
     auto signatures = model.take<Records>("signature_defs");
     for (Record& signature : signatures) {
       const size_t index = checked(signature.integer("subgraph_index"), spans_.size(), "subgraph");
-      Body& body = graph_.bodies[index];
-      body.entry = true;
-      for (const auto& [field, ends] : {std::pair{"inputs", &body.inputs}, std::pair{"outputs", &body.outputs}}) {
+      graph_.bodies[index].entry = true;
+      for (const std::string_view field : {"inputs", "outputs"}) {
+        const auto& positions = field == "inputs" ? input_positions : output_positions;
         auto entries = signature.take<Records>(field);
         for (Record& entry : entries) {
           const ValueId id = spans_[index].id(entry.integer("tensor_index"));
           entry.set("tensor_index", int64_t{id});
-          entry.set("position", std::ranges::find(*ends, id) - ends->begin());
+          entry.set("position", positions[id]);
         }
         signature.set(field, std::move(entries));
       }

@@ -12,7 +12,6 @@
 namespace bitwright::tflite_format {
 namespace {
 
-constexpr int64_t kWideCode = 127;
 constexpr std::string_view kMemoryPlan = "OfflineMemoryAllocation";
 /// Metadata that count tensors or operators, and so hold only for the graph as it was read.
 const std::set<std::string_view> kPositionalMetadata{kMemoryPlan, "model_control_dependencies", "ONE_op_table",
@@ -220,7 +219,7 @@ class Writer {
     for (Record& entry : entries) {
       auto id = static_cast<ValueId>(entry.integer("tensor_index"));
       const auto position = entry.take<int64_t>("position");
-      if (!present.contains(id) && as_many && position < std::ssize(ends)) id = ends[position];
+      if (!present.contains(id) && as_many && position >= 0 && position < std::ssize(ends)) id = ends[position];
       if (!members.has(id)) continue;
       entry.set("tensor_index", members.index(id));
       kept.push_back(std::move(entry));
