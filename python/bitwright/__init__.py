@@ -6,7 +6,20 @@ result.save("model.int8.onnx")
 """
 
 from bitwright import _load  # Must be the first to import _native.
-from bitwright._commands import Data, Model, calibrate, compare, inspect, quantize, run, target_json, targets, verify
+from bitwright._commands import (
+    Data,
+    Model,
+    calibrate,
+    compare,
+    convert,
+    edit,
+    inspect,
+    quantize,
+    run,
+    target_json,
+    targets,
+    verify,
+)
 from bitwright._error import Error
 from bitwright._native import (
     InputRange,
@@ -46,6 +59,8 @@ __all__ = [
     "Verification",
     "calibrate",
     "compare",
+    "convert",
+    "edit",
     "inspect",
     "quantize",
     "run",

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import operator
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from bitwright._error import Error
 from bitwright._load import native
-from bitwright._options import CalibrateOptions, CompareOptions, DataOptions, Path, QuantizeOptions, recipe_and_quiet
+from bitwright._options import (
+    CalibrateOptions,
+    CompareOptions,
+    DataOptions,
+    Path,
+    QuantizeOptions,
+    recipe_and_quiet,
+    recipe_of,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -51,10 +60,10 @@ def compare(reference: Model, other: Model, data: Data, **options: Unpack[Compar
 
 def run(model: Model, data: Data, **options: Unpack[DataOptions]) -> dict[str, NDArray[Any]]:
     """The model's outputs by name. The first axis counts samples; quantized outputs come as real numbers."""
-    import numpy as np
+    from bitwright._data import from_native
 
     outputs = native.run(_model(model), _data(data), *recipe_and_quiet(options))
-    return {name: np.frombuffer(content, dtype).reshape(shape) for name, dtype, shape, content in outputs}
+    return {array[0]: from_native(array) for array in outputs}
 
 
 def inspect(model: Model) -> native.Inspection:
@@ -65,6 +74,44 @@ def inspect(model: Model) -> native.Inspection:
 def verify(model: Model, target: Path | None = None) -> native.Verification:
     """Holds a quantized model against the rules of a target, given by name or as a JSON file."""
     return native.verify(_model(model), os.fspath(target or ""))
+
+
+def convert(
+    model: Model,
+    output: Path,
+    *,
+    fake_quantize: bool = False,
+    input_shape: str | Sequence[str] | Mapping[str, str | Sequence[int]] | None = None,
+    outputs: str | Sequence[str] | None = None,
+    external_data: str | None = None,
+) -> None:
+    """Writes `model` in the format that the suffix of `output` names."""
+    recipe = recipe_of({"input_shape": input_shape, "outputs": outputs, "external_data": external_data})
+    native.convert(_model(model), output, recipe, bool(fake_quantize))
+
+
+def edit(
+    model: Model,
+    output: Path,
+    *,
+    requantize: str | None = None,
+    force_qparam: Mapping[str, tuple[float, int]] | Iterable[tuple[str, float, int]] = (),
+    copy_qparam: Iterable[tuple[str, str]] = (),
+    input_type: str | Sequence[str] | Mapping[str, str] | None = None,
+    output_type: str | Sequence[str] | Mapping[str, str] | None = None,
+    target: Path | None = None,
+) -> list[str]:
+    """Changes the types and scales of a quantized model, and returns the target's rules that this has broken."""
+    try:
+        if isinstance(force_qparam, Mapping):
+            force_qparam = [(name, scale, zero) for name, (scale, zero) in force_qparam.items()]
+        forced = [(str(name), float(scale), operator.index(zero)) for name, scale, zero in force_qparam]
+        copied = [(str(source), str(destination)) for source, destination in copy_qparam]
+    except (TypeError, ValueError) as error:
+        forms = "force_qparam is a list of (name, scale, zero point), and copy_qparam a list of (source, destination)"
+        raise Error(f"{forms}: {error}", 2) from error
+    recipe = recipe_of({"input_type": input_type, "output_type": output_type, "target": target})
+    return native.edit(_model(model), output, recipe, requantize or "", forced, copied)
 
 
 def targets() -> list[native.TargetSummary]:

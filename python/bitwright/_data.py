@@ -26,6 +26,19 @@ def native_data(data: Data | None, name: str = "data") -> _Data:
     raise Error(f"{name} is of type {type(data).__name__}; pass a path, an array, a dict of arrays or an iterable", 2)
 
 
+def to_native(name: str, array: NDArray[Any], *, copy: bool = False) -> _Array | None:
+    """None unless the elements are real numbers."""
+    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        return None
+    array = array.astype(array.dtype.newbyteorder("="), order="C", copy=copy)
+    return name, array.dtype.name, array.shape, array.reshape(-1).view(np.uint8)
+
+
+def from_native(array: _Array) -> NDArray[Any]:
+    _, dtype, shape, content = array
+    return np.frombuffer(content, dtype).reshape(shape)
+
+
 def _stream(items: Iterable[object], name: str) -> Iterator[list[_Array]]:
     for index, item in enumerate(items):
         # Copied, because a generator may fill one buffer again and again.
@@ -48,10 +61,8 @@ def _arrays(item: object, where: str, *, copy: bool) -> list[_Array]:
     """The numeric members of `item`. Others, such as the file names that a loader adds, can feed no input."""
     arrays: list[_Array] = []
     for name, value in _members(item):
-        array = _to_numpy(value, f"{where}: '{name}'" if name else where)
-        if array.dtype.kind in "biuf" and array.itemsize <= 8:
-            array = array.astype(array.dtype.newbyteorder("="), order="C", copy=copy)
-            arrays.append((name, array.dtype.name, array.shape, array.reshape(-1).view(np.uint8)))
+        if array := to_native(name, _to_numpy(value, f"{where}: '{name}'" if name else where), copy=copy):
+            arrays.append(array)
     if not arrays:
         raise Error(f"{where} is of type {type(item).__name__} and holds no array of real numbers")
     return arrays

@@ -64,10 +64,15 @@ class QuantizeOptions(CalibrateOptions, total=False):
 
 
 def recipe_and_quiet(options: DataOptions) -> tuple[native.Recipe, bool]:
+    given = {name: value for name, value in options.items() if name not in ("recipe", "quiet")}
+    return recipe_of(given, options.get("recipe")), bool(options.get("quiet"))
+
+
+def recipe_of(options: Mapping[str, object], file: Path | None = None) -> native.Recipe:
     import json
 
-    given = {name: value for name, value in options.items() if value is not None and name not in ("recipe", "quiet")}
-    return native.Recipe(options.get("recipe"), json.dumps(given, default=_plain)), bool(options.get("quiet"))
+    given = {name: value for name, value in options.items() if value is not None}
+    return native.Recipe(file, json.dumps(given, default=_plain))
 
 
 def _plain(value: object) -> object:

@@ -78,6 +78,40 @@ NamedArrays run(const Model& model, const Data& data, const Recipe& recipe = {},
 size_t run_to_file(const Model& model, const Data& data, const std::filesystem::path& output, const Recipe& recipe = {},
                    const Monitor& monitor = {});
 
+/// The options of convert(). The first three are as in Recipe.
+struct Conversion {
+  std::vector<std::string> input_shape;
+  std::vector<std::string> outputs;
+  std::string external_data;
+  bool fake_quantize = false;  ///< Write a float32 model with the same rounding.
+};
+
+/// Writes the model in the format that the suffix of `output` names.
+void convert(const Model& model, const std::filesystem::path& output, const Conversion& conversion = {});
+
+/// The options of edit(), which are applied in this order. docs/editing.md describes them.
+struct Edits {
+  struct Force {
+    std::string name;
+    float scale = 0;
+    int64_t zero_point = 0;
+  };
+  struct Copy {
+    std::string source;
+    std::string destination;
+  };
+
+  std::string requantize;  ///< "uint8" or "int8".
+  std::vector<Force> force_qparam;
+  std::vector<Copy> copy_qparam;
+  std::vector<std::string> input_type;   ///< TYPE or NAME=TYPE.
+  std::vector<std::string> output_type;  ///< The same.
+  std::string target;                    ///< Whose rules the result is held against; empty for the format's default.
+};
+
+/// Writes the edited model, and returns a line for each of the target's rules that the edits have broken.
+std::vector<std::string> edit(const Model& model, const std::filesystem::path& output, const Edits& edits);
+
 struct TargetSummary {
   std::string name;
   std::string format;

@@ -3,22 +3,62 @@
 #include "bitwright/algorithms/interface.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/format.h"
+#include "bitwright/formats/onnx/shapes.h"
+#include "bitwright/formats/tflite/format.h"
 #include "bitwright/plan/apply.h"
 #include "bitwright/plan/precisions.h"
-#include "bitwright/runtime/session.h"
 
 namespace bitwright {
+namespace {
+
+using tflite_format::Dialect;
+
+const Format& format_of(const Bytes& content, const Path& path) {
+  if (const auto dialect = tflite_format::dialect_of(content)) return tflite_format::format(*dialect);
+  const Format* named = format_by_suffix(path);
+  return named != nullptr ? *named : onnx_format::format();
+}
+
+/// The shapes as NAME=SHAPE, where a lone input's name was left out.
+std::vector<std::string> named_shapes(const Graph& graph, std::vector<std::string> shapes) {
+  const std::vector<ValueId> feeds = graph.feeds();
+  for (std::string& shape : shapes) {
+    if (feeds.size() == 1 && shape.find('=') == std::string::npos) shape.insert(0, graph.values[feeds[0]].name + "=");
+  }
+  return shapes;
+}
+
+/// TFLite and Circle files give every tensor a shape. Open sizes that follow from the inputs are filled in.
+Graph with_open_sizes_fixed(Graph graph, const Format& format, const std::vector<std::string>& shapes) {
+  if (shapes.empty()) return graph;
+  const Graph fixed = with_input_shapes(graph, shapes);
+  for (const ValueId id : graph.feeds()) graph.values[id].shape = fixed.values[id].shape;
+  const Graph view = onnx_format::infer_shapes(onnx_view(format, graph));
+  std::map<std::string_view, const Value*> inferred;
+  for (const Value& value : view.values) inferred[value.name] = &value;
+  for (Value& value : graph.values) {
+    const auto found = inferred.find(value.name);
+    if (found == inferred.end() || found->second->rank() != value.rank()) continue;
+    for (int axis = 0; axis < value.rank(); ++axis) {
+      Dim& dim = value.shape.value()[axis];
+      if (dim.size < 0) dim.size = found->second->shape.value()[axis].size;
+    }
+  }
+  return graph;
+}
+
+}  // namespace
 
 const Format* format_by_suffix(const Path& path) {
-  for (const Format* format : {&onnx_format::format()}) {
+  for (const Format* format :
+       {&onnx_format::format(), &tflite_format::format(Dialect::TfLite), &tflite_format::format(Dialect::Circle)}) {
     if (format->suffix == suffix_of(path)) return format;
   }
   return nullptr;
 }
 
 OpenModel open_model(const Model& model) {
-  const Format* named = format_by_suffix(model.path);
-  const Format& format = named != nullptr ? *named : onnx_format::format();
+  const Format& format = format_of(model.path.empty() ? model.bytes : map_file(model.path), model.path);
   if (!model.path.empty()) return {model.path.string(), &format, format.read(model.path)};
   const std::string name = "the model in memory";
   return {name, &format, format.parse(model.bytes, name)};
@@ -36,7 +76,10 @@ Target target_for(const OpenModel& model, const std::string& name) {
 OpenModel with_interface(OpenModel model, const Recipe& recipe) {
   if (recipe.input_shape.empty() && recipe.outputs.empty()) return model;
   Graph& graph = model.stored.graph;
-  graph = cut_at(with_input_shapes(std::move(graph), recipe.input_shape), recipe.outputs);
+  const std::vector<std::string> shapes = named_shapes(graph, recipe.input_shape);
+  graph = model.format == &onnx_format::format() ? with_input_shapes(std::move(graph), shapes)
+                                                 : with_open_sizes_fixed(std::move(graph), *model.format, shapes);
+  graph = cut_at(std::move(graph), recipe.outputs);
   model.stored.files.clear();
   return model;
 }
@@ -45,15 +88,6 @@ std::vector<Value> input_values(const Graph& graph) {
   std::vector<Value> inputs;
   for (const ValueId id : graph.feeds()) inputs.push_back(graph.values[id]);
   return inputs;
-}
-
-LoadedModel load(const OpenModel& model, const Graph& typed) {
-  LoadedModel loaded{.name = model.name, .inputs = input_values(typed)};
-  for (const ValueId id : typed.main().outputs) loaded.outputs.push_back(typed.values[id]);
-  loaded.runner = model.stored.files.empty()
-                      ? std::make_shared<Session>(model.stored.graph, SessionOptions{}, model.name)
-                      : std::make_shared<Session>(model.stored.files.front(), model.name);
-  return loaded;
 }
 
 PortReport describe_port(const Value& value) {

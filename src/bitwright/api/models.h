@@ -17,6 +17,7 @@ struct OpenModel {
 /// The format that a file's suffix names; null if none does.
 const Format* format_by_suffix(const Path& path);
 
+/// The content tells the format, and else the suffix.
 OpenModel open_model(const Model& model);
 
 /// The named target, or the format's default. Throws if it is for another format.
@@ -28,7 +29,13 @@ OpenModel with_interface(OpenModel model, const Recipe& recipe);
 /// The inputs that samples must feed.
 std::vector<Value> input_values(const Graph& graph);
 
-/// `typed` is the model's lifted graph.
+/// The part of a stored graph that has an ONNX form, in ONNX's own ops.
+Graph onnx_view(const Format& format, Graph stored);
+
+/// The same with exactly the model's outputs. If one is out of reach, it throws "NAME `failure`" and lists the ops.
+Graph whole_onnx_view(const OpenModel& model, std::string_view failure);
+
+/// On the format's own runtime, or else simulated on ONNX Runtime. `typed` is the model's lifted graph.
 LoadedModel load(const OpenModel& model, const Graph& typed);
 
 PortReport describe_port(const Value& value);

@@ -19,17 +19,23 @@ Bytes to_bytes(nb::handle buffer) {
   return {std::as_bytes(std::span(held->data(), held->size())), held};
 }
 
-/// Each item is (name, type, shape, bytes), as bitwright/_data.py makes them.
 NamedArrays to_arrays(nb::handle list) {
   NamedArrays arrays;
-  for (const nb::handle item : list) {
-    const DType type = dtype_named(nb::cast<std::string>(item[1])).value();
-    arrays.emplace_back(nb::cast<std::string>(item[0]), Tensor(type, nb::cast<Shape>(item[2]), to_bytes(item[3])));
-  }
+  for (const nb::handle item : list) arrays.emplace_back(nb::cast<std::string>(item[0]), to_tensor(item));
   return arrays;
 }
 
 }  // namespace
+
+Tensor to_tensor(nb::handle array) {
+  return {dtype_named(nb::cast<std::string>(array[1])).value(), nb::cast<Shape>(array[2]), to_bytes(array[3])};
+}
+
+nb::tuple to_python(const std::string& name, const Tensor& tensor) {
+  const std::span<const std::byte> bytes = tensor.bytes().view;
+  return nb::make_tuple(name, std::string(to_text(tensor.dtype())), tensor.shape(),
+                        nb::bytearray(bytes.data(), bytes.size()));
+}
 
 Model to_model(nb::handle model) {
   return nb::isinstance<nb::bytes>(model) ? Model(to_bytes(model)) : Model(nb::cast<std::filesystem::path>(model));

@@ -12,6 +12,10 @@ namespace bitwright::python {
 /// A path, or the bytes of a file.
 Model to_model(nanobind::handle model);
 
+/// An array crosses as (name, type, shape, bytes); see bitwright/_data.py. The tensor shares Python's buffer.
+Tensor to_tensor(nanobind::handle array);
+nanobind::tuple to_python(const std::string& name, const Tensor& tensor);
+
 /// Runs work without the GIL. What Python raises meanwhile, in a signal handler or in an iterator, stops the work as
 /// an interruption, and is raised again from run().
 class Call {

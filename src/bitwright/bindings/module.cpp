@@ -2,11 +2,14 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "bitwright/api/commands.h"
 #include "bitwright/base/files.h"
+#include "bitwright/bindings/adapters.h"
 #include "bitwright/bindings/call.h"
 #include "bitwright/bindings/reports.h"
 #include "bitwright/cli/cli.h"
@@ -62,11 +65,7 @@ nb::list call_run(nb::handle model, nb::handle data, const Recipe& recipe, bool 
     return run(model, data, recipe, monitor);
   });
   nb::list arrays;
-  for (const auto& [name, tensor] : outputs) {
-    const std::span<const std::byte> bytes = tensor.bytes().view;
-    arrays.append(nb::make_tuple(name, std::string(to_text(tensor.dtype())), tensor.shape(),
-                                 nb::bytearray(bytes.data(), bytes.size())));
-  }
+  for (const auto& [name, tensor] : outputs) arrays.append(to_python(name, tensor));
   return arrays;
 }
 
@@ -76,6 +75,24 @@ Inspection call_inspect(nb::handle model) {
 
 Verification call_verify(nb::handle model, const std::string& target) {
   return Call(true).run([&, model = to_model(model)](const Monitor&) { return verify(model, target); });
+}
+
+void call_convert(nb::handle handle, const Path& output, const Recipe& recipe, bool fake_quantize) {
+  const Model model = to_model(handle);
+  const nb::gil_scoped_release released;
+  convert(model, output, {recipe.input_shape, recipe.outputs, recipe.external_data, fake_quantize});
+}
+
+std::vector<std::string> call_edit(nb::handle handle, const Path& output, const Recipe& recipe,
+                                   const std::string& requantize,
+                                   const std::vector<std::tuple<std::string, float, int64_t>>& forced,
+                                   const std::vector<std::pair<std::string, std::string>>& copied) {
+  Edits edits{requantize, {}, {}, recipe.input_type, recipe.output_type, recipe.target};
+  for (const auto& [name, scale, zero_point] : forced) edits.force_qparam.push_back({name, scale, zero_point});
+  for (const auto& [source, destination] : copied) edits.copy_qparam.push_back({source, destination});
+  const Model model = to_model(handle);
+  const nb::gil_scoped_release released;
+  return edit(model, output, edits);
 }
 
 /// Arguments come as bytes, because a file's name need not be UTF-8.
@@ -99,6 +116,8 @@ void add_commands(nb::module_& module) {
   module.def("run", &call_run, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("inspect", &call_inspect);
   module.def("verify", &call_verify);
+  module.def("convert", &call_convert);
+  module.def("edit", &call_edit);
   module.def("targets", &targets);
   module.def("target_json", &target_json);
   module.def("use_onnxruntime", &use_onnxruntime);
@@ -111,6 +130,7 @@ void add_commands(nb::module_& module) {
 
 NB_MODULE(_native, module) {
   nanobind::register_exception_translator(&bitwright::python::translate);
+  bitwright::python::add_adapters();
   bitwright::python::add_reports(module);
   bitwright::python::add_commands(module);
 }

@@ -1,6 +1,7 @@
 #include "bitwright/cli/arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <set>
 
 #include "bitwright/api/options.h"
@@ -32,6 +33,16 @@ void apply_settings(const std::vector<Setting>& settings, Recipe& recipe) {
     if (seen.insert(option).second) reset_option(recipe, *option);
     set_option(recipe, *option, text);
   }
+}
+
+Edits::Force forced(const std::vector<std::string>& words) {
+  const std::optional<double> scale = parse_number(words.at(1));
+  const std::optional<double> zero = parse_number(words.at(2));
+  if (!scale || !zero || *zero != std::floor(*zero) || std::abs(*zero) > 0x1p53) {
+    throw usage_error("--force-qparam {}: write a name, a scale and a whole zero point, as in 'logits 0.05 -128'",
+                      join(words, " "));
+  }
+  return {words[0], static_cast<float>(*scale), static_cast<int64_t>(*zero)};
 }
 
 class Parser {
@@ -77,8 +88,9 @@ class Parser {
 
  private:
   void add_commands() {
-    constexpr const char* kModel = "An .onnx file";
-    constexpr const char* kData = "Samples: an .npz or .npy file, a folder of them, or a folder of images";
+    constexpr const char* kModel = "An .onnx, .tflite or .circle file";
+    constexpr const char* kData =
+        "Samples: an .npz, .npy or .h5 file, a list of raw files, or a folder of arrays or images";
 
     CLI::App* app = add_command(Command::Quantize, "quantize", "Quantize a model, and check the result",
                                 "model.onnx --data calib/ -o model.int8.onnx");
@@ -121,6 +133,20 @@ class Parser {
     add_path(app, "--data", result_.data, kData)->required();
     add_options(app, Option::Run);
 
+    app = add_command(Command::Convert, "convert", "Write a model in the format that OUT's suffix names",
+                      "model.tflite -o model.onnx");
+    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_path(app, "-o,--output", result_.output, "The .onnx, .tflite or .circle file to write")->required();
+    app->add_flag("--fake-quantize", result_.fake_quantize, "Write a float32 model with the same rounding");
+    add_named_options(app, {"input_shape", "outputs", "external_data"});
+
+    app = add_command(Command::Edit, "edit", "Change the types and scales of a quantized model",
+                      "model.int8.tflite -o edited.tflite --input-type uint8");
+    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_path(app, "-o,--output", result_.output, "The model to write")->required();
+    add_edits(app);
+    add_named_options(app, {"input_type", "output_type", "target"});
+
     app = add_command(Command::Targets, "targets", "List the targets, or print one as JSON to edit",
                       "onnxruntime > my-target.json");
     app->add_option("NAME", result_.recipe.target, "The target to print")->type_name("");
@@ -145,6 +171,33 @@ class Parser {
     }
     add_path(app, "--recipe", result_.recipe_file, "Read options from a JSON file; flags win over it");
     app->add_flag("-q,--quiet", result_.quiet, "Print nothing but errors");
+  }
+
+  void add_named_options(CLI::App* app, std::initializer_list<std::string_view> names) {
+    for (const std::string_view name : names) add_option(app, option_named(name));
+    app->add_flag("-q,--quiet", result_.quiet, "Print nothing but errors");
+  }
+
+  void add_edits(CLI::App* app) {
+    using Words = std::vector<std::string>;
+    const auto add = [&](const char* flag, const char* hint, const char* help, std::function<void(const Words&)> use) {
+      const int count = static_cast<int>(split(hint, ' ').size());
+      CLI::Option* option = app->add_option(
+          flag,
+          [use](const Words& words) {
+            use(words);
+            return true;
+          },
+          help);
+      option->type_size(count)->option_text(hint)->trigger_on_parse();
+    };
+    Edits& edits = result_.edits;
+    app->add_option("--requantize", edits.requantize, "Turn all int8 tensors into uint8, or the reverse")
+        ->type_name("uint8|int8");
+    add("--force-qparam", "NAME SCALE ZP", "Set a tensor's scale and zero point (repeatable)",
+        [&](const Words& words) { edits.force_qparam.push_back(forced(words)); });
+    add("--copy-qparam", "SRC DST", "Give DST the scale and zero point of SRC (repeatable)",
+        [&](const Words& words) { edits.copy_qparam.push_back({words.at(0), words.at(1)}); });
   }
 
   void add_option(CLI::App* app, const Option& option) {

@@ -4,12 +4,24 @@
 #include <string>
 #include <vector>
 
-#include "bitwright/api/recipe.h"
+#include "bitwright/api/commands.h"
 
 namespace bitwright {
 
 struct Invocation {
-  enum class Command : uint8_t { Help, Version, Quantize, Calibrate, Compare, Inspect, Verify, Run, Targets };
+  enum class Command : uint8_t {
+    Help,
+    Version,
+    Quantize,
+    Calibrate,
+    Compare,
+    Inspect,
+    Verify,
+    Run,
+    Convert,
+    Edit,
+    Targets
+  };
 
   Command command = Command::Help;
   std::string help;  ///< The text that Help prints.
@@ -21,6 +33,8 @@ struct Invocation {
   std::string recipe_file;
   std::string save_recipe;
   Recipe recipe;  ///< The recipe file with the flags laid over it.
+  Edits edits;    ///< Without the types and the target, which are in the recipe.
+  bool fake_quantize = false;
   bool json = false;
   bool quiet = false;
 };

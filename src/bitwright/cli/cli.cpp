@@ -99,6 +99,23 @@ void run_command(const Invocation& call) {
   print(call, fmt::format("Wrote the outputs of {} to {}\n", counted(count, "sample"), printable(call.output)));
 }
 
+void convert_command(const Invocation& call) {
+  const Recipe& recipe = call.recipe;
+  convert(call.model, call.output, {recipe.input_shape, recipe.outputs, recipe.external_data, call.fake_quantize});
+  print(call, fmt::format("Wrote {}\n", printable(call.output)));
+}
+
+void edit_command(const Invocation& call) {
+  Edits edits = call.edits;
+  edits.input_type = call.recipe.input_type;
+  edits.output_type = call.recipe.output_type;
+  edits.target = call.recipe.target;
+  for (const std::string& warning : edit(call.model, call.output, edits)) {
+    print(call, fmt::format("Warning: {}\n", printable(warning)));
+  }
+  print(call, fmt::format("Wrote {}\n", printable(call.output)));
+}
+
 void targets_command(const Invocation& call) {
   if (!call.recipe.target.empty()) return print(call, std::string(trim(target_json(call.recipe.target))) + "\n");
   std::vector<Lines> rows;
@@ -125,6 +142,10 @@ void execute(const Invocation& call) {
       return verify_command(call);
     case Command::Run:
       return run_command(call);
+    case Command::Convert:
+      return convert_command(call);
+    case Command::Edit:
+      return edit_command(call);
     case Command::Targets:
       return targets_command(call);
   }

@@ -29,7 +29,7 @@ bool same_file(const Path& a, const Path& b) {
 
 /// Whether `file` exists, and would be read as a sample of `folder`.
 bool is_sample_of(const Path& file, const Path& folder) {
-  static const std::set<std::string> suffixes = {".npz", ".npy", ".jpg", ".jpeg", ".png"};
+  static const std::set<std::string> suffixes = {".npz", ".npy", ".jpg", ".jpeg", ".png", ".pb", ".raw", ".bin"};
   std::error_code ignored;
   if (!suffixes.contains(suffix_of(file)) || !fs::exists(file, ignored)) return false;
   const bool nested = suffix_of(file) != ".npz" && suffix_of(file) != ".npy";
@@ -58,9 +58,11 @@ std::vector<NamedPath> inputs_of(const Invocation& call) {
 }
 
 std::vector<NamedPath> outputs_of(const Invocation& call) {
+  using enum Invocation::Command;
+  const bool writes_model = call.command == Quantize || call.command == Convert;
   std::vector<NamedPath> paths = {{"-o", call.output}, {"--save-recipe", call.save_recipe}};
   for (const std::string& file : call.recipe.report) paths.push_back({"--report", file});
-  if (call.command == Invocation::Command::Quantize && !call.recipe.external_data.empty()) {
+  if (writes_model && !call.recipe.external_data.empty()) {
     paths.push_back({"--external-data", Path(call.output).parent_path() / call.recipe.external_data});
   }
   return without_empty(paths);

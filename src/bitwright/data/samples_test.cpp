@@ -81,6 +81,17 @@ TEST(Samples, AFolderIsReadInNameOrder) {
   EXPECT_EQ(select(samples, {1, 0}).read(1)[0], counting({1, 2}));
 }
 
+TEST(Samples, AGivenFormatWinsOverTheNames) {
+  const TemporaryFolder folder;
+  const TemporaryFolder other;
+  write_text(folder / "a.npy", as_text(counting({1, 3}).bytes()));
+  write_text(other / "list.h5", (folder / "a.npy").string());
+  const std::vector<Value> inputs = {input_of({1, 3})};
+  EXPECT_EQ(samples_of(DataFile{folder.path(), DataFormat::RawFolder}, inputs).read(0)[0], counting({1, 3}));
+  EXPECT_EQ(samples_of(DataFile{other / "list.h5", DataFormat::RawList}, inputs).read(0)[0], counting({1, 3}));
+  EXPECT_THAT(refusal(DataFile{folder / "a.npy", DataFormat::Hdf5}, inputs), HasSubstr("needs the Python package"));
+}
+
 TEST(Samples, UselessPathsAreRefused) {
   const TemporaryFolder folder;
   EXPECT_THAT(refusal(folder.path(), {input_of({1})}), HasSubstr("no samples in it"));

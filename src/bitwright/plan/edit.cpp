@@ -8,6 +8,9 @@
 namespace bitwright {
 namespace {
 
+/// Not so a value whose scale is chosen at run time.
+bool has_scale(const Value& value) { return value.encoding && !value.encoding->scale.empty(); }
+
 ValueId quantized_value(const Graph& graph, const std::string& name) {
   const Uses uses(graph);
   std::vector<std::string> names;
@@ -15,7 +18,7 @@ ValueId quantized_value(const Graph& graph, const std::string& name) {
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     const Value& value = graph.values[id];
     exists = exists || value.name == name;
-    if (!value.encoding || (!uses.used(id) && uses.producer(id) == kNone)) continue;
+    if (!has_scale(value) || (!uses.used(id) && uses.producer(id) == kNone)) continue;
     if (value.name == name) return id;
     names.push_back(value.name);
   }
@@ -70,7 +73,7 @@ void update_biases(Graph& graph, const Format& format, ValueId changed) {
     const Traits traits = format.traits(graph, node);
     const auto encoded = [&](Role role) {
       const ValueId id = traits.find(role) < 0 ? kNone : node.inputs[traits.find(role)];
-      return id != kNone && graph.values[id].encoding ? id : kNone;
+      return id != kNone && has_scale(graph.values[id]) ? id : kNone;
     };
     const ValueId input = encoded(Role::Data);
     const ValueId weight = encoded(Role::Weight);
@@ -131,7 +134,7 @@ Graph requantize(Graph typed, DType type) {
   const DType from = type == DType::Int8 ? DType::UInt8 : DType::Int8;
   bool found = false;
   for (Value& value : typed.values) {
-    if (!value.encoding || value.dtype != from) continue;
+    if (!has_scale(value) || value.dtype != from) continue;
     found = true;
     value.dtype = type;
     value.encoding = shifted(*value.encoding, type);

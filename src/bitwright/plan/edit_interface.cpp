@@ -71,7 +71,7 @@ void change_input(Builder& builder, ValueId id, DType type) {
     const Node& node = graph.nodes[use.node];
     if (!is_conversion(node)) continue;
     const Value& result = graph.values[node.outputs[0]];
-    if (!result.encoding && result.dtype != type) continue;
+    if (result.encoding ? result.encoding->scale.empty() : result.dtype != type) continue;
     quantizers.push_back(use.node);
     if (!graph.values[beside].encoding || result.dtype == type) beside = node.outputs[0];
   }

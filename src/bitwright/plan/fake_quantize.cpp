@@ -37,6 +37,11 @@ class FakeQuantizer {
     if (value.data || !uses_.used(id)) return;
     // What has no producer and is no input is a state that its reader also writes.
     const NodeId producer = uses_.producer(id);
+    if (before_.values[id].encoding.value().scale.empty()) {
+      // Its scale is chosen at run time, so there is no grid to round to.
+      rounded_[id] = before_.nodes.at(producer).inputs[0];
+      return;
+    }
     if (producer == kNone ? inputs_.contains(id) : !stays_on_grid(before_.nodes[producer], id)) round(id, producer);
   }
 

@@ -22,7 +22,8 @@ std::string model_line(const Report& report) {
 
 std::string verdict_line(const Report& report) {
   if (report.runtime.empty()) return report.passed() ? "not run, so its accuracy is unknown" : "FAIL, and not run";
-  return fmt::format("{}, run on {}", report.passed() ? "pass" : "FAIL", report.runtime);
+  return fmt::format("{}, {}{}", report.passed() ? "pass" : "FAIL",
+                     report.runtime.starts_with("simulated") ? "" : "run on ", report.runtime);
 }
 
 std::string size_line(const Report& report) {

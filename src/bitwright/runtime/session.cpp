@@ -33,6 +33,7 @@ Ort::SessionOptions runtime_options(const SessionOptions& options) {
   result.SetGraphOptimizationLevel(options.optimise ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
   // A memory pattern is a second block per run, beside what the arena grew to in the first, and saves no time.
   result.DisableMemPattern();
+  if (!options.integer_kernels) result.AddConfigEntry("session.disable_quant_qdq", "1");
   if (!options.probes.empty()) result.Add(probe_domain());
   return result;
 }

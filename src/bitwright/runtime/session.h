@@ -29,6 +29,8 @@ struct SessionOptions {
   bool optimise = true;
   /// Float32 values to show to the observer of each run, in any body. If there are any, runs return no outputs.
   std::vector<ValueId> probes;
+  /// Whether an op between a DequantizeLinear and a QuantizeLinear may compute on the codes.
+  bool integer_kernels = true;
 };
 
 class Session final : public Runner {

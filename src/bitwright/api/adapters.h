@@ -1,0 +1,21 @@
+// Libraries that exist only for Python. The Python package hands them in, and the native program goes without.
+#pragma once
+
+#include <memory>
+
+#include "bitwright/data/hdf5.h"
+#include "bitwright/runtime/runner.h"
+
+namespace bitwright {
+
+struct Adapters {
+  /// Loads a .tflite file, which must outlive the runner. Null if LiteRT is not installed. `name` stands for the model
+  /// in messages. With `stateful`, a run leaves a state behind that only loading the model again clears.
+  std::shared_ptr<const Runner> (*litert)(const Path& file, const std::string& name, bool stateful) = nullptr;
+  Hdf5Opener hdf5 = nullptr;
+};
+
+/// Call it before any command.
+void use_adapters(const Adapters& adapters);
+
+}  // namespace bitwright

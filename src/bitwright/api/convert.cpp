@@ -1,0 +1,148 @@
+// The commands that write a model without data: convert and edit.
+#include <set>
+
+#include "bitwright/api/models.h"
+#include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/format.h"
+#include "bitwright/formats/onnx/opset.h"
+#include "bitwright/ir/builder.h"
+#include "bitwright/plan/edit.h"
+#include "bitwright/plan/fake_quantize.h"
+#include "bitwright/plan/verify.h"
+
+namespace bitwright {
+namespace {
+
+bool is_onnx(const Format& format) { return &format == &onnx_format::format(); }
+
+/// Runs `action`, and puts the model's name in front of any complaint about it.
+template <class Action>
+auto about(const OpenModel& model, Action action) {
+  try {
+    return action();
+  } catch (const Error& failure) {
+    throw Error(printable(model.name) + ": " + failure.what(), failure.kind());
+  }
+}
+
+void require_replaceable(const OpenModel& model, const Path& output, const std::string& external_data) {
+  require_distinct(output, model.stored.files);
+  require_distinct(external_data.empty() ? Path(output) += ".data" : output.parent_path() / external_data,
+                   model.stored.files);
+  require_writable(output);
+}
+
+/// Lowering to ONNX gives a value's name to the real numbers, and lifting reads it from the codes. This leaves it with
+/// the codes, so that the next edit finds it.
+void name_codes(Graph& lowered, const Graph& typed) {
+  Builder builder(lowered);
+  const auto was_codes = [&](ValueId id) { return id < std::ssize(typed.values) && typed.values[id].encoding; };
+  for (const Node& node : lowered.nodes) {
+    if (node.is("QuantizeLinear") && was_codes(node.inputs[0])) builder.swap_names(node.inputs[0], node.outputs[0]);
+  }
+}
+
+void require_end_types(const Graph& before, const Graph& after, const Target& target) {
+  for (const auto* ends : {&after.main().inputs, &after.main().outputs}) {
+    for (const ValueId id : *ends) {
+      const Value& end = after.values[id];
+      if (end.dtype == before.values[id].dtype || std::ranges::count(target.io_types, end.dtype) > 0) continue;
+      std::vector<std::string> names;
+      for (const DType type : target.io_types) names.emplace_back(to_text(type));
+      throw error("'{}' cannot be {} on the target {}; choose one of {}", end.name, to_text(end.dtype), target.name,
+                  join(names));
+    }
+  }
+}
+
+Graph edited(Graph typed, const Format& format, const Edits& edits, const Target& target) {
+  require_editable(typed, format);
+  if (!edits.requantize.empty())
+    typed = requantize(std::move(typed), dtype_named(lower_case(edits.requantize)).value());
+  for (const auto& [name, scale, zero_point] : edits.force_qparam) {
+    typed = force_encoding(std::move(typed), format, name, scale, zero_point);
+  }
+  for (const auto& [source, destination] : edits.copy_qparam) {
+    typed = copy_encoding(std::move(typed), format, source, destination);
+  }
+  Graph result = with_output_types(with_input_types(typed, edits.input_type), edits.output_type);
+  require_end_types(typed, result, target);
+  return result;
+}
+
+void validate(const Edits& edits) {
+  validate(Recipe{.input_type = edits.input_type, .output_type = edits.output_type});
+  const std::string type = lower_case(edits.requantize);
+  if (!type.empty() && type != "uint8" && type != "int8") {
+    throw usage_error("--requantize {}: choose uint8 or int8", edits.requantize);
+  }
+  if (type.empty() && edits.force_qparam.empty() && edits.copy_qparam.empty() && edits.input_type.empty() &&
+      edits.output_type.empty()) {
+    throw usage_error(
+        "nothing to edit; give --requantize, --force-qparam, --copy-qparam, --input-type or --output-type");
+  }
+}
+
+bool asks_for_16_bits(const Edits& edits) {
+  const auto wide = [](const std::string& rule) { return lower_case(rule).ends_with("int16"); };
+  return std::ranges::any_of(edits.input_type, wide) || std::ranges::any_of(edits.output_type, wide);
+}
+
+}  // namespace
+
+void convert(const Model& model, const Path& output, const Conversion& conversion) {
+  const Recipe recipe{
+      .input_shape = conversion.input_shape, .outputs = conversion.outputs, .external_data = conversion.external_data};
+  validate(recipe);
+  const Format* wanted = format_by_suffix(output);
+  if (wanted == nullptr) {
+    throw usage_error("{}: its suffix chooses the format; end it in .onnx, .tflite or .circle", output.string());
+  }
+  if (!is_onnx(*wanted) && !recipe.external_data.empty()) {
+    throw usage_error("{}: only ONNX has external data; leave --external-data out", output.string());
+  }
+  OpenModel open = open_model(model);
+  const Format& format = *open.format;
+  if (is_onnx(format) && wanted != &format) {
+    throw error("{}: ONNX cannot be converted to {}; export that from the model's framework", open.name, wanted->name);
+  }
+  require_replaceable(open, output, recipe.external_data);
+
+  open = with_interface(std::move(open), recipe);
+  Graph& graph = open.stored.graph;
+  if (conversion.fake_quantize) {
+    graph = about(open, [&] { return format.lower(fake_quantized(format.lift(graph), format), target_for(open, "")); });
+  }
+  if (is_onnx(*wanted) && wanted != &format) graph = whole_onnx_view(open, "cannot be converted");
+  wanted->write(graph, output, {recipe.external_data});
+}
+
+std::vector<std::string> edit(const Model& model, const Path& output, const Edits& edits) {
+  constexpr int64_t kOpsetFor16Bits = 21;
+  validate(edits);
+  const OpenModel open = open_model(model);
+  const Format& format = *open.format;
+  if (const Format* named = format_by_suffix(output); named != nullptr && named != &format) {
+    throw usage_error("{}: the result is {}, so its name should end in {}", output.string(), format.name,
+                      format.suffix);
+  }
+  require_replaceable(open, output, "");
+  Target target = target_for(open, edits.target);
+  target.requantizes_float_layers = false;  // An edit adds no nodes but conversions.
+
+  Graph stored = open.stored.graph;
+  if (is_onnx(format) && asks_for_16_bits(edits)) stored = onnx_format::raise_opset(std::move(stored), kOpsetFor16Bits);
+  const Graph before = format.lift(std::move(stored));
+  const Graph after = about(open, [&] { return edited(before, format, edits, target); });
+  Graph lowered = format.lower(after, target);
+  if (is_onnx(format)) name_codes(lowered, after);
+
+  const std::vector<std::string> old = violations(before, format, target);
+  const std::set<std::string> known(old.begin(), old.end());
+  std::vector<std::string> warnings = violations(format.lift(lowered), format, target);
+  std::erase_if(warnings, [&](const std::string& line) { return known.contains(line); });
+  format.write(lowered, output, {});
+  return warnings;
+}
+
+}  // namespace bitwright

@@ -1,0 +1,111 @@
+// Loading a model on its own runtime, or else as ONNX.
+#include <set>
+
+#include "bitwright/api/adapters.h"
+#include "bitwright/api/models.h"
+#include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/format.h"
+#include "bitwright/formats/tflite/format.h"
+#include "bitwright/formats/tflite/to_onnx.h"
+#include "bitwright/runtime/session.h"
+
+namespace bitwright {
+namespace {
+
+Adapters adapters;
+
+/// ONNX Runtime's integer kernels saturate on some CPUs where the model's own runtime does not, so none is used.
+class Simulation final : public Runner {
+ public:
+  Simulation(const Graph& onnx, const std::string& name, std::string remark)
+      : session_(onnx, {.integer_kernels = false}, name), remark_(std::move(remark)) {}
+
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const override { return session_.run(inputs); }
+  std::string runtime() const override { return "simulated on " + session_.runtime() + remark_; }
+
+ private:
+  Session session_;
+  std::string remark_;
+};
+
+std::shared_ptr<const Runner> on_litert(const OpenModel& model) {
+  if (adapters.litert == nullptr) return nullptr;
+  const Graph& graph = model.stored.graph;
+  const std::string name = printable(model.name);
+  const bool stateful = std::ranges::any_of(graph.nodes, [](const Node& node) { return node.is("ASSIGN_VARIABLE"); });
+  if (!model.stored.files.empty()) return adapters.litert(model.stored.files.front(), name, stateful);
+
+  struct Written {
+    TemporaryFolder folder;
+    std::shared_ptr<const Runner> runner;
+  };
+  const auto written = std::make_shared<Written>();
+  const Path file = written->folder / "model.tflite";
+  model.format->write(graph, file, {});
+  written->runner = adapters.litert(file, name, stateful);
+  if (written->runner == nullptr) return nullptr;
+  return {written, written->runner.get()};
+}
+
+std::shared_ptr<const Runner> runner_for(const OpenModel& model) {
+  if (model.format == &onnx_format::format()) {
+    return model.stored.files.empty() ? std::make_shared<Session>(model.stored.graph, SessionOptions{}, model.name)
+                                      : std::make_shared<Session>(model.stored.files.front(), model.name);
+  }
+  std::string remark;
+  if (model.format == &tflite_format::format(tflite_format::Dialect::TfLite)) {
+    if (auto runner = on_litert(model)) return runner;
+    remark = " (LiteRT needs the Python package, with ai-edge-litert)";
+  }
+  return std::make_shared<Simulation>(whole_onnx_view(model, "cannot be simulated on ONNX Runtime" + remark),
+                                      model.name, remark);
+}
+
+/// Each op once, with its first node.
+std::vector<std::string> onnx_obstacles(const Graph& graph) {
+  std::vector<std::string> lines;
+  std::set<std::string> seen;
+  for (const Node& node : graph.nodes) {
+    const std::string why = tflite_format::onnx_obstacle(graph, node);
+    if (!why.empty() && seen.insert(node.op).second) {
+      lines.push_back(fmt::format("{} '{}' ({})", node.op, graph.label(node).name, why));
+    }
+  }
+  return lines;
+}
+
+}  // namespace
+
+void use_adapters(const Adapters& given) {
+  adapters = given;
+  set_hdf5_opener(given.hdf5);
+}
+
+Graph onnx_view(const Format& format, Graph stored) {
+  return onnx_format::format().lower(format.to_onnx(std::move(stored)), Target{});
+}
+
+Graph whole_onnx_view(const OpenModel& model, std::string_view failure) {
+  const Graph& stored = model.stored.graph;
+  Graph view = onnx_view(*model.format, stored);
+  std::map<std::string, ValueId> returned;
+  for (const ValueId id : view.main().outputs) returned[view.values[id].name] = id;
+  view.main().outputs.clear();
+  for (const ValueId id : stored.main().outputs) {
+    const auto found = returned.find(stored.values[id].name);
+    if (found == returned.end()) {
+      throw error("{} {}, as there is no ONNX form of {}; cut the model before that with 'convert --outputs'",
+                  model.name, failure, join(onnx_obstacles(stored)));
+    }
+    view.main().outputs.push_back(found->second);
+  }
+  return view;
+}
+
+LoadedModel load(const OpenModel& model, const Graph& typed) {
+  LoadedModel loaded{.name = model.name, .runner = runner_for(model), .inputs = input_values(typed)};
+  for (const ValueId id : typed.main().outputs) loaded.outputs.push_back(typed.values[id]);
+  return loaded;
+}
+
+}  // namespace bitwright

@@ -1,0 +1,90 @@
+#include "bitwright/bindings/adapters.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bitwright/api/adapters.h"
+#include "bitwright/bindings/call.h"
+
+namespace bitwright::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// Runs `action` with the GIL. A bitwright.Error becomes an Error, and anything else, such as Ctrl-C, passes through.
+template <class Action>
+auto in_python(Action action) {
+  const nb::gil_scoped_acquire acquired;
+  try {
+    return action();
+  } catch (const nb::python_error& raised) {
+    if (!raised.matches(nb::module_::import_("bitwright._error").attr("Error"))) throw;
+    throw Error(nb::str(raised.value()).c_str());
+  }
+}
+
+/// An object that any thread may let go of.
+std::shared_ptr<const nb::object> shared(nb::object object) {
+  return {new nb::object(std::move(object)), [](const nb::object* held) {
+            const nb::gil_scoped_acquire acquired;
+            delete held;
+          }};
+}
+
+/// Copies, so that no later step waits for the GIL to free them.
+std::vector<Tensor> to_tensors(nb::handle list) {
+  std::vector<Tensor> tensors;
+  for (const nb::handle item : list) {
+    if (item.is_none()) {
+      tensors.emplace_back();
+      continue;
+    }
+    const Tensor view = to_tensor(item);
+    const std::span<const std::byte> bytes = view.bytes().view;
+    tensors.emplace_back(view.dtype(), view.shape(), Bytes::of(std::vector(bytes.begin(), bytes.end())));
+  }
+  return tensors;
+}
+
+class LiteRt final : public Runner {
+ public:
+  explicit LiteRt(nb::object model)
+      : runtime_(nb::cast<std::string>(model.attr("runtime"))), model_(shared(std::move(model))) {}
+
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const override {
+    return in_python([&] {
+      nb::list arrays;
+      for (const Tensor& tensor : inputs) arrays.append(to_python("", tensor));
+      return to_tensors(model_->attr("run")(arrays));
+    });
+  }
+
+  std::string runtime() const override { return runtime_; }
+
+ private:
+  std::string runtime_;
+  std::shared_ptr<const nb::object> model_;
+};
+
+std::shared_ptr<const Runner> load_litert(const Path& file, const std::string& name, bool stateful) {
+  return in_python([&]() -> std::shared_ptr<const Runner> {
+    nb::object model = nb::module_::import_("bitwright._litert").attr("load")(file, name, stateful);
+    return model.is_none() ? nullptr : std::make_shared<LiteRt>(std::move(model));
+  });
+}
+
+Hdf5File open_hdf5(const Path& path) {
+  return in_python([&] {
+    const auto file = shared(nb::module_::import_("bitwright._hdf5").attr("File")(path));
+    return Hdf5File{nb::cast<size_t>(file->attr("count")), nb::cast<bool>(file->attr("raw")),
+                    [file](size_t index) { return in_python([&] { return to_tensors(file->attr("read")(index)); }); }};
+  });
+}
+
+}  // namespace
+
+void add_adapters() { use_adapters({.litert = load_litert, .hdf5 = open_hdf5}); }
+
+}  // namespace bitwright::python
