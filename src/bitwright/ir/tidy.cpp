@@ -110,8 +110,12 @@ Graph tidy(Graph graph) {
   for (const Body& body : graph.bodies) {
     if (body.entry || &body == &graph.main()) results.insert(results.end(), body.outputs.begin(), body.outputs.end());
   }
+  std::vector<NodeId> roots = dependencies.producers(results);
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    if (!graph.nodes[id].op.empty() && graph.nodes[id].outputs.empty()) roots.push_back(id);
+  }
   std::vector<bool> live(graph.nodes.size());
-  for (const NodeId id : post_order(graph, dependencies, dependencies.producers(results), false)) live[id] = true;
+  for (const NodeId id : post_order(graph, dependencies, roots, false)) live[id] = true;
 
   std::vector<bool> called(graph.bodies.size());
   for (NodeId id = 0; id < graph.node_count(); ++id) {

@@ -14,7 +14,8 @@ inline constexpr int kMaxNesting = 32;
 /// body come just before the node that owns it. Throws on a cycle and on nesting past the limit.
 Graph sorted(Graph graph);
 
-/// sorted(), and also drops the nodes, inputs' constants and constants' data that no output depends on.
+/// sorted(), and also drops the nodes, inputs' constants and constants' data that no output depends on. A node
+/// without outputs, such as ASSIGN_VARIABLE, is there for its effect, and stays.
 Graph tidy(Graph graph);
 
 /// Makes every node that reads a key read its value instead, following chains. Bodies' outputs stay as they are.

@@ -46,6 +46,13 @@ TEST(Tidy, KeepsWhatOnlyABranchReads) {
   EXPECT_EQ(ops_text(tidy(graph)), "Relu Neg If");
 }
 
+TEST(Tidy, KeepsANodeThatHasOnlyAnEffect) {
+  TestGraph g;
+  const ValueId x = g.input({4});
+  g.builder().add(Node{.op = "ASSIGN_VARIABLE", .inputs = {g.relu(x)}});
+  EXPECT_EQ(tidy(g.returning({x})).nodes.size(), 2);
+}
+
 TEST(Tidy, CuttingDropsTheInputsOfTheRest) {
   TestGraph g;
   const ValueId x = g.input({4});
