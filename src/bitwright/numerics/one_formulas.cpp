@@ -34,9 +34,9 @@ Encoding encode_ranges(DType type, const std::vector<Range>& ranges, const Granu
   const bool symmetric = encoding.scheme.symmetric;
   for (const Range given : ranges) {
     const Range range = given.hull({0, 0});
-    const double scale = symmetric
-                             ? std::max(range.magnitude() / highest, kSmallestSymmetricScale)
-                             : std::max((static_cast<double>(range.max) - range.min) / highest, kSmallestAsymmetricScale);
+    const double scale =
+        symmetric ? std::max(range.magnitude() / highest, kSmallestSymmetricScale)
+                  : std::max((static_cast<double>(range.max) - range.min) / highest, kSmallestAsymmetricScale);
     encoding.scale.push_back(static_cast<float>(scale));
     encoding.zero_point.push_back(symmetric ? 0 : uint8_zero_point(range.min, scale));
   }

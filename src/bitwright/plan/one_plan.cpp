@@ -78,7 +78,8 @@ class Planner {
   /// The quantizer that `reader` (kNone for a body's output) sees. Readers of the standard type share a conversion.
   QuantizerId read(ValueId id, DType type, NodeId reader) {
     if (graph_.constant(id) != nullptr) return add(encode_constant(type, graph_.values[id].data));
-    if (!written_.contains(id)) throw error("the tensor '{}' is a variable, which ONE cannot quantize", graph_.values[id].name);
+    if (!written_.contains(id))
+      throw error("the tensor '{}' is a variable, which ONE cannot quantize", graph_.values[id].name);
     QuantizerId seen = written_.at(id);
     if (encoding(seen).scheme.type != type) {
       readers_[seen].insert(kNone);
@@ -109,7 +110,8 @@ class Planner {
     for (int i = 0; i < std::ssize(node.outputs); ++i) {
       const ValueId output = node.outputs[i];
       if (!is_real(output)) continue;
-      plan_.at[Port::output(id, i)] = written_[output] = is_call(id) ? add_boundary(output) : add_own(output, type_of(id));
+      plan_.at[Port::output(id, i)] = written_[output] =
+          is_call(id) ? add_boundary(output) : add_own(output, type_of(id));
     }
   }
 
@@ -200,7 +202,8 @@ class Planner {
         add(encode_bias(encoding(input), encoding(weight)), ProductOf{input, weight, node.inputs[bias]});
   }
 
-  void set_types(const std::vector<ValueId>& ends, Port::Side side, const std::vector<DType>& types, std::string_view noun) {
+  void set_types(const std::vector<ValueId>& ends, Port::Side side, const std::vector<DType>& types,
+                 std::string_view noun) {
     if (types.size() > 1 && types.size() != ends.size()) {
       throw error("--{}_type has {} types, but the model has {}", noun, types.size(), counted(ends.size(), noun));
     }

@@ -68,7 +68,8 @@ class NodeCheck {
   }
 
   std::string parameters() const {
-    if (rule_.layer && operand(Role::Weight) != nullptr) return granularity(*operand(Role::Weight), traits_.weight_axis);
+    if (rule_.layer && operand(Role::Weight) != nullptr)
+      return granularity(*operand(Role::Weight), traits_.weight_axis);
     for (const int index : rule_.constants) {
       if (!rule_.exact || node_.input(index) == kNone) continue;
       const Value& value = graph_.values[node_.inputs[index]];
@@ -148,8 +149,8 @@ std::vector<std::string> violations(const Graph& typed, const Format& format, co
     const std::optional<Rule> rule = rule_for(node);
     const auto asked = node.outputs.empty() || !node.bodies().empty() ? expected.end() : expected.find(node.outputs[0]);
     const std::optional<LayerType> type = asked == expected.end() ? std::nullopt : std::optional(asked->second);
-    const std::string broken =
-        rule ? NodeCheck(typed, node, *rule, format.traits(typed, node), type).run() : "ONE's rules do not cover this op";
+    const std::string broken = rule ? NodeCheck(typed, node, *rule, format.traits(typed, node), type).run()
+                                    : "ONE's rules do not cover this op";
     if (!broken.empty()) found.push_back(fmt::format("{} '{}': {}", node.op, typed.label(node).name, broken));
   }
   return found;

@@ -37,7 +37,8 @@ bool serves(const Encoding& grid, const Encoding& fitted) {
   for (size_t i = 0; i < grid.scale.size(); ++i) {
     const int64_t zero = grid.zero_point[i];
     const bool valid = fitted.scheme.symmetric ? zero == 0 : 0 <= zero && zero <= fitted.scheme.highest();
-    const bool near = std::abs(zero - fitted.zero_point[i]) <= 1 && std::abs(grid.scale[i] / fitted.scale[i] - 1) < 0.01;
+    const bool near =
+        std::abs(zero - fitted.zero_point[i]) <= 1 && std::abs(grid.scale[i] / fitted.scale[i] - 1) < 0.01;
     if (!valid || !near) return false;
   }
   return true;
