@@ -192,7 +192,11 @@ class Planner {
     const Traits traits = format_.traits(graph_, node);
     const int index = traits.find(Role::Weight);
     const QuantizerId input = plan_.id_at(Port::input(id, traits.find(Role::Data)));
-    if (index < 0 || input == kNone || !is_real(node.inputs[index])) return;
+    if (input == kNone) return;
+    if (index < 0 || !is_real(node.inputs[index])) {
+      throw error("{} '{}': its weight is not of the type and rank that the op takes", node.op,
+                  graph_.label(node).name);
+    }
     const QuantizerId weight =
         add(encode_weight(graph_.values[node.inputs[index]], traits.weight_axis, settings_.layers[id]));
     plan_.at[Port::input(id, index)] = weight;

@@ -122,7 +122,17 @@ class NodeCheck {
 
 }  // namespace
 
+void require_float(const Graph& graph) {
+  for (const Value& value : graph.values) {
+    if (value.encoding && !is_float(value.dtype)) {
+      throw error("the model is quantized already: '{}' is {}; start from a float32 model", value.name,
+                  to_text(value.dtype));
+    }
+  }
+}
+
 void precheck(const Graph& graph) {
+  require_float(graph);
   for (const Node& node : graph.nodes) {
     const std::vector<const Value*> operands = real_operands(graph, node);
     if (operands.empty()) continue;
@@ -147,7 +157,8 @@ std::vector<std::string> violations(const Graph& typed, const Format& format, co
   for (const Node& node : typed.nodes) {
     if (is_conversion(node) || real_operands(typed, node).empty()) continue;
     const std::optional<Rule> rule = rule_for(node);
-    const auto asked = node.outputs.empty() || !node.bodies().empty() ? expected.end() : expected.find(node.outputs[0]);
+    const bool is_layer = !node.outputs.empty() && node.bodies().empty();
+    const auto asked = is_layer ? expected.find(typed.values[node.outputs[0]].name) : expected.end();
     const std::optional<LayerType> type = asked == expected.end() ? std::nullopt : std::optional(asked->second);
     const std::string broken = rule ? NodeCheck(typed, node, *rule, format.traits(typed, node), type).run()
                                     : "ONE's rules do not cover this op";
