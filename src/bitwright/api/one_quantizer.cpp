@@ -26,7 +26,9 @@ void require_none(const std::vector<std::string>& broken) {
 Graph with_ones_names(Graph typed, ValueId first_new) {
   Builder builder(typed);
   for (const Node& node : typed.nodes) {
-    if (is_conversion(node) && node.outputs[0] < first_new) builder.swap_names(node.inputs[0], node.outputs[0]);
+    if (!is_conversion(node) || node.outputs[0] >= first_new) continue;
+    builder.swap_names(node.inputs[0], node.outputs[0]);
+    typed.values[node.inputs[0]].range = typed.values[node.outputs[0]].range;
   }
   for (const Node& node : typed.nodes) {
     if (!is_conversion(node)) continue;

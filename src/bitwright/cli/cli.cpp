@@ -9,6 +9,7 @@
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
 #include "bitwright/cli/arguments.h"
+#include "bitwright/cli/one_programs.h"
 #include "bitwright/cli/output_paths.h"
 #include "bitwright/cli/progress_bar.h"
 #include "bitwright/cli/stop_signals.h"
@@ -155,6 +156,7 @@ void execute(const Invocation& call) {
 
 int run_program(const std::vector<std::string>& arguments) {
   const StopSignals signals;
+  if (const std::optional<int> code = one::run_program(arguments)) return *code;
   try {
     execute(parse_arguments(arguments));
     return 0;
