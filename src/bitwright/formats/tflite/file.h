@@ -39,4 +39,8 @@ uint64_t write(const Graph& graph, const Path& path, Dialect dialect);
 /// grid of `type`. To write such a tensor, give the float value an encoding.
 std::optional<Encoding> recorded_encoding(const Value& value, DType type);
 
+/// The reverse. A float value's encoding, with the ends of its grid, replaces all scales and ranges that the file gave
+/// it, and the value is left without one.
+void record_encoding(Value& value);
+
 }  // namespace bitwright::tflite_format

@@ -127,4 +127,27 @@ std::optional<Encoding> recorded_encoding(const Value& value, DType type) {
   return affine_encoding(value, type, tensor.child("quantization"));
 }
 
+void record_encoding(Value& value) {
+  Record tensor = unpack(value.extra);
+  tensor.erase("quantization");
+  value.range.reset();
+  if (value.encoding) {
+    Record quantization;
+    write_quantization(quantization, value);
+    Floats low;
+    Floats high;
+    for (size_t block = 0; block < value.encoding->scale.size(); ++block) {
+      low.push_back(value.encoding->range(block).min);
+      high.push_back(value.encoding->range(block).max);
+    }
+    quantization.set("min", std::move(low));
+    quantization.set("max", std::move(high));
+    // As a reader would find it.
+    read_quantization(value, quantization);
+    tensor.set_child("quantization", std::move(quantization));
+  }
+  value.encoding.reset();
+  value.extra = pack(tensor);
+}
+
 }  // namespace bitwright::tflite_format
