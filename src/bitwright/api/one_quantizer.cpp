@@ -78,10 +78,18 @@ Graph read_circle(const Path& path) {
 Graph quantize_dequantize_weights(Graph graph, LayerType type, const Config& config) {
   require_float(graph);
   const std::vector<LayerType> types = layer_types(graph, type, config);
-  return with_rounded_weights(std::move(graph), circle(), types);
+  graph = with_rounded_weights(std::move(graph), circle(), types);
+  for (Value& value : graph.values) {
+    if (is_float(value.dtype)) tflite_format::record_encoding(value);
+  }
+  return graph;
 }
 
 Graph quantize_with_minmax(Graph graph, const MinMaxOptions& options, const Warn& warn) {
+  for (Value& value : graph.values) {
+    if (value.data && is_float(value.dtype))
+      value.encoding = tflite_format::recorded_encoding(value, options.type.type);
+  }
   const Settings settings{options.type.type, layer_types(graph, options.type, options.config), options.input_types,
                           options.output_types, options.tf_style_maxpool};
   const Plan plan = minmax_plan(graph, circle(), settings);

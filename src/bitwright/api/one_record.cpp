@@ -37,13 +37,11 @@ std::vector<ValueId> activations(const Graph& graph) {
   return ids;
 }
 
-/// The graph for ONNX Runtime, in which rounded weights are plain floats.
 Graph runnable(Graph graph) {
   for (const Node& node : graph.nodes) {
     const std::string obstacle = tflite_format::onnx_obstacle(graph, node);
     if (!obstacle.empty()) throw error("{} '{}' cannot be run: {}", node.op, graph.label(node).name, obstacle);
   }
-  for (Value& value : graph.values) value.encoding.reset();
   return onnx_view(circle(), std::move(graph));
 }
 

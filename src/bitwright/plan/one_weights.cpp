@@ -59,10 +59,6 @@ Encoding encode_weight(const Value& weight, int channel_axis, LayerType type) {
 }
 
 Graph with_rounded_weights(Graph graph, const Format& format, const std::vector<LayerType>& types) {
-  for (Value& value : graph.values) {
-    value.range.reset();
-    if (is_float(value.dtype)) value.encoding.reset();
-  }
   graph = split_shared_constants(std::move(graph));
   for (const Weight& weight : weights_of(graph, format, &Rule::layer)) {
     Value& value = graph.values[weight.value];

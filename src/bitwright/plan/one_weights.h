@@ -10,8 +10,7 @@ namespace bitwright::one {
 /// The grid that with_rounded_weights() left on the weight, if it serves `type`; else one fitted to its elements.
 Encoding encode_weight(const Value& weight, int channel_axis, LayerType type);
 
-/// Drops the ranges and grids of all float values, and rounds each layer's weight to a grid, which it keeps as its
-/// encoding while it stays float32. `types` is by node.
+/// Rounds each layer's weight to a grid, which it keeps as its encoding while it stays float32. `types` is by node.
 Graph with_rounded_weights(Graph graph, const Format& format, const std::vector<LayerType>& types);
 
 /// Symmetric weights per channel for the layers that can compute in float on them, and nothing else.
