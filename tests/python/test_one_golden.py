@@ -25,7 +25,9 @@ def check(path, expected):
             # ONE's own allowances: its files disagree among themselves about ties.
             steps = 5 if tensor.dtype == "int64" else 1
             tolerance = {"rtol": 0, "atol": steps} if found.dtype.kind in "iu" else {"rtol": 1e-5}
-            np.testing.assert_allclose(found.astype("d"), np.broadcast_to(wanted, found.shape), err_msg=f"{name} {field}", **tolerance)
+            np.testing.assert_allclose(
+                found.astype("d"), np.broadcast_to(wanted, found.shape), err_msg=f"{name} {field}", **tolerance
+            )
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case and case.name)

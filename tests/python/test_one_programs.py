@@ -62,7 +62,9 @@ def test_percentiles_and_the_moving_average(folder):
     record("--input_data data --input_data_format dir --min_percentile 10 --max_percentile 70")
     x = Circle(folder / "r")["x"]
     assert x.min + x.max == pytest.approx([np.percentile(low, 10), np.percentile(high, 70)])
-    record("--input_data data --input_data_format dir --mode moving_average --moving_avg_batch 15 --moving_avg_const 0.25")
+    record(
+        "--input_data data --input_data_format dir --mode moving_average --moving_avg_batch 15 --moving_avg_const 0.25"
+    )
     assert Circle(folder / "r")["x"].max == pytest.approx([0.75 * high[:15].max() + 0.25 * high[15:].max()])
 
 
@@ -91,7 +93,9 @@ def test_random_samples_are_announced_and_repeatable(folder):
 
 
 def test_flags_win_over_the_configuration_file(folder):
-    (folder / "q.json").write_text('{"default_quantization_dtype": "int16", "default_granularity": "channel", "layers": []}')
+    (folder / "q.json").write_text(
+        '{"default_quantization_dtype": "int16", "default_granularity": "channel", "layers": []}'
+    )
     text = """\ufeff[onecc]\none-quantize=True\n[DEFAULT]\ninput_path=net.circle\n\n# a remark\n[one-quantize]
         output_path = my model\ninput_data: data\ninput_data_format=dir\nquant_config=q.json\nsave_min_max=False\n"""
     (folder / "one.cfg").write_text(text, encoding="utf-8", newline="\r\n")

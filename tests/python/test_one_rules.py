@@ -49,7 +49,11 @@ def wide(**names):
 
 @pytest.mark.parametrize(
     ("op", "options", "narrow", "scale16"),
-    [("LOGISTIC", {}, (1 / 256, 0), 1 / 32768), ("TANH", {}, (2 / 256, 128), 1 / 32768), ("SOFTMAX", {"beta": 1.0}, (1 / 255, 0), 1 / 32767)],
+    [
+        ("LOGISTIC", {}, (1 / 256, 0), 1 / 32768),
+        ("TANH", {}, (2 / 256, 128), 1 / 32768),
+        ("SOFTMAX", {"beta": 1.0}, (1 / 255, 0), 1 / 32767),
+    ],
 )
 def test_fixed_scales(net, x, quantize, op, options, narrow, scale16):
     y = net.op(op, [x], ROW, name="y", **options)
