@@ -1,5 +1,6 @@
 """The flags, files and exit codes of Samsung ONE's programs, and their results on ONE's runtime."""
 
+import os
 import re
 
 import numpy as np
@@ -75,6 +76,7 @@ def test_a_list_and_any_thread_count_record_the_same(folder):
     assert (folder / "r").read_bytes() == (folder / "other").read_bytes()
 
 
+@pytest.mark.skipif("BITWRIGHT_PROGRAM" in os.environ, reason="only the Python package reads HDF5")
 def test_hdf5_is_the_default_format(folder):
     h5py = pytest.importorskip("h5py")
     with h5py.File(folder / "samples", "w") as file:
