@@ -46,6 +46,7 @@ Flags read_section(const Path& path, const std::string& section, const std::vect
     const std::string_view line = trim(raw);
     if (line.empty() || line[0] == '#' || line[0] == ';') continue;
     try {
+      if (line.find('\r') != std::string_view::npos) throw error("lines must end in LF or CRLF");
       if (line[0] == '[' && line.find(']') != std::string_view::npos) {
         current = trim(line.substr(1, line.find(']') - 1));
         sections[current];
