@@ -140,8 +140,9 @@ def test_requantizing_changes_no_value(model, out):
 
 
 def test_a_forced_scale_gives_a_shared_bias_a_copy(model, out):
-    command("edit", model, "-o", out, "--force-qparam", "x", "0.02", "-5", "--copy-qparam", "x", "moved")
-    assert scales(out)["x"] == scales(out)["moved"] == ("int8", [np.float32(0.02)], [-5])
+    moved = "moved_q" if model.suffix == ".onnx" else "moved"
+    command("edit", model, "-o", out, "--force-qparam", "x", "0.02", "-5", "--copy-qparam", "x", moved)
+    assert scales(out)["x"] == scales(out)[moved] == ("int8", [np.float32(0.02)], [-5])
     for result in bitwright.run(out, X).values():
         assert_close(result, expected(input_scale=0.02))
 

@@ -111,7 +111,11 @@ void convert(const Model& model, const Path& output, const Conversion& conversio
   open = with_interface(std::move(open), recipe);
   Graph& graph = open.stored.graph;
   if (conversion.fake_quantize) {
-    graph = about(open, [&] { return format.lower(fake_quantized(format.lift(graph), format), target_for(open, "")); });
+    // ONNX Runtime would add these pairs itself, and for int8 from opset 21 on it then fails to load the result.
+    const bool after_moves = is_onnx(*wanted);
+    graph = about(open, [&] {
+      return format.lower(fake_quantized(format.lift(graph), format, after_moves), target_for(open, ""));
+    });
   }
   if (is_onnx(*wanted) && wanted != &format) graph = whole_onnx_view(open, "cannot be converted");
   wanted->write(graph, output, {recipe.external_data});

@@ -13,8 +13,8 @@ namespace {
 
 class FakeQuantizer {
  public:
-  FakeQuantizer(Graph& graph, const Format& format)
-      : before_(graph), graph_(graph), format_(format), uses_(graph), builder_(graph) {}
+  FakeQuantizer(Graph& graph, const Format& format, bool after_moves)
+      : before_(graph), graph_(graph), format_(format), after_moves_(after_moves), uses_(graph), builder_(graph) {}
 
   void run() {
     for (const Body& body : before_.bodies) inputs_.insert(body.inputs.begin(), body.inputs.end());
@@ -46,7 +46,7 @@ class FakeQuantizer {
   }
 
   bool stays_on_grid(const Node& node, ValueId output) const {
-    if (is_conversion(node)) return false;
+    if (after_moves_ || is_conversion(node)) return false;
     const Traits traits = format_.traits(before_, node);
     if (traits.kind != OpKind::Move || traits.clamp != Range::unbounded()) return false;
     const Encoding& grid = before_.values[output].encoding.value();
@@ -102,6 +102,7 @@ class FakeQuantizer {
   const Graph before_;
   Graph& graph_;
   const Format& format_;
+  bool after_moves_;
   Uses uses_;
   Builder builder_;
   std::set<ValueId> inputs_;
@@ -111,9 +112,9 @@ class FakeQuantizer {
 
 }  // namespace
 
-Graph fake_quantized(Graph typed, const Format& format) {
+Graph fake_quantized(Graph typed, const Format& format, bool after_moves) {
   require_editable(typed, format);
-  FakeQuantizer(typed, format).run();
+  FakeQuantizer(typed, format, after_moves).run();
   return tidy(std::move(typed));
 }
 
