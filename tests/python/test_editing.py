@@ -76,6 +76,20 @@ def test_circle_converts_back_without_loss(tmp_path):
     np.testing.assert_array_equal(run_litert(tmp_path / "back.tflite", codes), run_litert(source, codes))
 
 
+@pytest.mark.parametrize("fake_quantize", [False, True])
+def test_an_int8_convolution_loads_as_onnx(tmp_path, fake_quantize):
+    source = Net()
+    x = source.input([1, 2, 2, 4], "int8", scale=0.01)
+    w = source.constant((WEIGHTS // 2).reshape(3, 1, 1, 4), scale=0.02)
+    y = source.tensor([1, 2, 2, 3], "int8", "y", scale=STEP)
+    source.node("CONV_2D", [x, w, source.constant(BIAS, scale=0.0002)], [y], stride_w=1, stride_h=1)
+    model = source.save(tmp_path / "a.tflite", [y])
+    bitwright.convert(model, out := tmp_path / "a.onnx", fake_quantize=fake_quantize)
+    onnx.checker.check_model(out, full_check=True)
+    images = X.reshape(4, 2, 2, 4)
+    assert_close(bitwright.run(out, images)["y"], bitwright.run(model, images)["y"])
+
+
 def test_convert_fixes_shapes_and_cuts(tmp_path):
     source = Net()
     hidden = source.op("TANH", [source.input([None, 4], name="x")], [None, 4], name="hidden")

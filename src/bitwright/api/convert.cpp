@@ -42,6 +42,22 @@ void name_codes(Graph& lowered, const Graph& typed) {
   }
 }
 
+/// A TFLite or Circle model as an ONNX file that ONNX Runtime can load with its default settings.
+Graph exported(const OpenModel& model, bool fake_quantized) {
+  Graph graph = whole_onnx_view(model, "cannot be converted");
+  if (fake_quantized) {
+    // Lowering for this target keeps the runtime from quantizing the float layers again.
+    const Format& onnx = onnx_format::format();
+    graph = onnx.lower(onnx.lift(std::move(graph)), load_target(onnx.default_target));
+  }
+  // From opset 21 on, the runtime fails on int8 codes that it has moved past a Transpose. Only 4 and 16 bits need that.
+  const bool needs_21 = std::ranges::any_of(graph.values, [](const Value& value) {
+    return is_integer(value.dtype) && (bits_of(value.dtype) == 4 || bits_of(value.dtype) == 16);
+  });
+  if (!needs_21) graph.opsets[""] = 20;
+  return graph;
+}
+
 void require_end_types(const Graph& before, const Graph& after, const Target& target) {
   for (const auto* ends : {&after.main().inputs, &after.main().outputs}) {
     for (const ValueId id : *ends) {
@@ -117,7 +133,7 @@ void convert(const Model& model, const Path& output, const Conversion& conversio
       return format.lower(fake_quantized(format.lift(graph), format, after_moves), target_for(open, ""));
     });
   }
-  if (is_onnx(*wanted) && wanted != &format) graph = whole_onnx_view(open, "cannot be converted");
+  if (is_onnx(*wanted) && wanted != &format) graph = exported(open, conversion.fake_quantize);
   wanted->write(graph, output, {recipe.external_data});
 }
 
