@@ -44,12 +44,8 @@ void name_codes(Graph& lowered, const Graph& typed) {
 
 /// A TFLite or Circle model as an ONNX file that ONNX Runtime can load with its default settings.
 Graph exported(const OpenModel& model, bool fake_quantized) {
-  Graph graph = whole_onnx_view(model, "cannot be converted");
-  if (fake_quantized) {
-    // Lowering for this target keeps the runtime from quantizing the float layers again.
-    const Format& onnx = onnx_format::format();
-    graph = onnx.lower(onnx.lift(std::move(graph)), load_target(onnx.default_target));
-  }
+  // The runtime must not quantize a fake-quantized model's float layers again.
+  Graph graph = whole_onnx_view(model, "cannot be converted", {.requantizes_float_layers = fake_quantized});
   // From opset 21 on, the runtime fails on int8 codes that it has moved past a Transpose. Only 4 and 16 bits need that.
   const bool needs_21 = std::ranges::any_of(graph.values, [](const Value& value) {
     return is_integer(value.dtype) && (bits_of(value.dtype) == 4 || bits_of(value.dtype) == 16);

@@ -85,9 +85,9 @@ Graph onnx_view(const Format& format, Graph stored) {
   return onnx_format::format().lower(format.to_onnx(std::move(stored)), Target{});
 }
 
-Graph whole_onnx_view(const OpenModel& model, std::string_view failure) {
+Graph whole_onnx_view(const OpenModel& model, std::string_view failure, const Target& target) {
   const Graph& stored = model.stored.graph;
-  Graph view = onnx_view(*model.format, stored);
+  Graph view = onnx_format::format().lower(model.format->to_onnx(stored), target);
   std::map<std::string, ValueId> returned;
   for (const ValueId id : view.main().outputs) returned[view.values[id].name] = id;
   view.main().outputs.clear();

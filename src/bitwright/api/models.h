@@ -33,7 +33,7 @@ std::vector<Value> input_values(const Graph& graph);
 Graph onnx_view(const Format& format, Graph stored);
 
 /// The same with exactly the model's outputs. If one is out of reach, it throws "NAME `failure`" and lists the ops.
-Graph whole_onnx_view(const OpenModel& model, std::string_view failure);
+Graph whole_onnx_view(const OpenModel& model, std::string_view failure, const Target& target = {});
 
 /// On the format's own runtime, or else simulated on ONNX Runtime. `typed` is the model's lifted graph.
 LoadedModel load(const OpenModel& model, const Graph& typed);
