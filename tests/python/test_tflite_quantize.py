@@ -101,6 +101,8 @@ def ops_of(path, subgraph=0):
     ],
 )
 def test_each_precision_runs_on_each_set_of_kernels(tmp_path, options, least_db, most_size, kernels):
+    if (options, kernels) == ("--precision w4", "BUILTIN_REF"):
+        pytest.skip("LiteRT has no reference kernel for blocks")
     model, data = small_cnn(tmp_path / "net.tflite"), normal(32, *IMAGE[1:])
     result, report = quantized(model, *options.split(), data=data)
     assert "LiteRT" in report["runtime"]

@@ -28,6 +28,29 @@ enum class OpKind : uint8_t {
   Clamp,      ///< Limits its input to `clamp`, and does nothing else.
 };
 
+/// What a layer reads for one position of its output. A dense layer has no kernel, and reads rows of `channels`.
+struct Window {
+  int64_t channels = 0;  ///< 0 where the layer reads its input in another way.
+  int64_t groups = 1;
+  bool channels_last = true;
+  Shape kernel;
+  Shape strides;
+  Shape dilations;
+  Shape pads;  ///< Before each axis, and then after each.
+  bool same_padding = false;
+  bool transposed = false;
+
+  /// Of the layer's input and of its output, given their rank.
+  int channel_axis(int rank) const { return channels_last ? rank - 1 : 1; }
+  bool valid() const {
+    const auto steps = [&](const Shape& own) {
+      return own.size() == kernel.size() && std::ranges::all_of(own, [](int64_t step) { return step > 0; });
+    };
+    return !kernel.empty() && steps(strides) && steps(dilations) && pads.size() == 2 * kernel.size();
+  }
+  int64_t width() const { return element_count(kernel) * channels / groups; }
+};
+
 struct Traits {
   OpKind kind = OpKind::Other;
   std::vector<Role> roles;  ///< One per input.
@@ -39,6 +62,9 @@ struct Traits {
   int64_t input_channels = 0;
   int64_t output_channels = 0;
   int64_t groups = 1;
+  Window window;
+  int bias_slot = -1;  ///< The input that is a layer's bias, or would be if it had one.
+  bool adds = false;   ///< Its output, before any clamp, is the sum of its Data inputs.
   /// For a recurrent layer: the Weight input that each Bias input is added to, and the output that repeats its state.
   std::map<int, int> bias_weights;
   int hidden_output = -1;

@@ -16,6 +16,7 @@ Traits TraitsTable::look_up(const Node& node) const {
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     traits.roles.push_back(static_cast<Role>(kLetters.find(roles[std::min(i, roles.size() - 1)])));
   }
+  if (kind == OpKind::Layer) traits.bias_slot = static_cast<int>(roles.find('B'));
   return traits;
 }
 

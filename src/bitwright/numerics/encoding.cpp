@@ -95,7 +95,8 @@ bool Granularity::operator==(const Granularity& other) const {
 }
 
 float Scheme::storable(float scale) const {
-  return scale_type == DType::Float16 ? from_float16(to_float16(std::clamp(scale, 0x1p-14F, 65504.0F))) : scale;
+  // XNNPACK multiplies by such a scale as bfloat16, so only the digits that both types hold are used.
+  return scale_type == DType::Float16 ? from_bfloat16(to_bfloat16(std::clamp(scale, 0x1p-14F, 65280.0F))) : scale;
 }
 
 int64_t Scheme::lowest() const { return (is_signed(type) ? -highest() - 1 : 0) + (narrow ? 1 : 0); }

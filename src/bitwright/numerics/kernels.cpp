@@ -49,6 +49,60 @@ void widen(std::span<const float> values, float* low, float* high) {
   }
 }
 
+/// Channels that lie side by side, so that each has a lane.
+void sum_interleaved(std::span<const float> values, size_t channels, const ChannelSums& sums) {
+  const Floats d;
+  const auto zero = hn::Zero(d);
+  const auto one = hn::Set(d, 1);
+  const size_t batch = std::max<size_t>(4096 / channels, 8) * channels;  // stays in the cache for all its columns
+  for (size_t first = 0; first < values.size(); first += batch) {
+    const size_t end = std::min(first + batch, values.size());
+    for (size_t c = 0; c < channels; c += hn::Lanes(d)) {
+      const size_t left = channels - c;
+      auto low = hn::LoadN(d, sums.low + c, left);
+      auto high = hn::LoadN(d, sums.high + c, left);
+      auto negatives = hn::LoadN(d, sums.negatives + c, left);
+      auto positives = hn::LoadN(d, sums.positives + c, left);
+      for (size_t i = first + c; i < end; i += channels) {
+        const auto x = left >= hn::Lanes(d) ? hn::LoadU(d, &values[i]) : hn::LoadN(d, &values[i], left);
+        low = hn::Min(low, x);
+        high = hn::Max(high, x);
+        negatives = hn::MaskedAddOr(negatives, hn::Lt(x, zero), negatives, one);
+        positives = hn::MaskedAddOr(positives, hn::Gt(x, zero), positives, one);
+      }
+      hn::StoreN(low, d, sums.low + c, left);
+      hn::StoreN(high, d, sums.high + c, left);
+      hn::StoreN(negatives, d, sums.negatives + c, left);
+      hn::StoreN(positives, d, sums.positives + c, left);
+    }
+  }
+}
+
+void sum_channels(std::span<const float> values, size_t channels, size_t run, const ChannelSums& sums) {
+  if (run == 1) return sum_interleaved(values, channels, sums);
+  const Floats d;
+  const size_t lanes = hn::Lanes(d);
+  const auto zero = hn::Zero(d);
+  for (size_t first = 0; first < values.size(); first += run) {
+    const size_t c = first / run % channels;
+    auto low = hn::Set(d, sums.low[c]);
+    auto high = hn::Set(d, sums.high[c]);
+    size_t negatives = 0;
+    size_t positives = 0;
+    for (size_t i = 0; i < run; i += lanes) {
+      const auto x = run - i >= lanes ? hn::LoadU(d, &values[first + i]) : hn::LoadN(d, &values[first + i], run - i);
+      low = hn::Min(low, x);
+      high = hn::Max(high, x);
+      negatives += hn::CountTrue(d, hn::Lt(x, zero));
+      positives += hn::CountTrue(d, hn::Gt(x, zero));
+    }
+    sums.low[c] = hn::ReduceMin(d, low);
+    sums.high[c] = hn::ReduceMax(d, high);
+    sums.negatives[c] += static_cast<float>(negatives);
+    sums.positives[c] += static_cast<float>(positives);
+  }
+}
+
 size_t select_values(std::span<const float> values, Range range, bool inside, float* out) {
   const Floats d;
   const size_t lanes = hn::Lanes(d);
@@ -90,12 +144,17 @@ namespace bitwright {
 
 HWY_EXPORT(extent_of);
 HWY_EXPORT(widen);
+HWY_EXPORT(sum_channels);
 HWY_EXPORT(select_values);
 HWY_EXPORT(round_to_codes);
 
 Extent extent_of(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(extent_of)(values); }
 
 void widen(std::span<const float> values, float* low, float* high) { HWY_DYNAMIC_DISPATCH(widen)(values, low, high); }
+
+void sum_channels(std::span<const float> values, size_t channels, size_t run, const ChannelSums& sums) {
+  HWY_DYNAMIC_DISPATCH(sum_channels)(values, channels, run, sums);
+}
 
 size_t select_values(std::span<const float> values, Range range, bool inside, float* out) {
   return HWY_DYNAMIC_DISPATCH(select_values)(values, range, inside, out);

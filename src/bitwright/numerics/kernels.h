@@ -22,6 +22,17 @@ Extent extent_of(std::span<const float> values);
 /// Widens `low[i]` and `high[i]` to hold `values[i]`, where that is finite.
 void widen(std::span<const float> values, float* low, float* high);
 
+struct ChannelSums {
+  float* low;
+  float* high;
+  float* negatives;
+  float* positives;
+};
+
+/// Widens each channel's `low` and `high` to hold its values, and adds up how many lie on each side of zero. The values
+/// take turns among the channels in runs of `run`.
+void sum_channels(std::span<const float> values, size_t channels, size_t run, const ChannelSums& sums);
+
 /// Copies the finite, non-zero elements that lie inside `range`, or else those outside it. Returns their number.
 size_t select_values(std::span<const float> values, Range range, bool inside, float* out);
 

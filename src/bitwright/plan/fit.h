@@ -13,6 +13,9 @@ struct RangeMethod {
   Kind kind = Kind::Auto;
   double percentile = 99.999;
 
+  /// Ranges that were decided elsewhere, by quantizer. Empty ones, and those past the end, follow `kind`.
+  std::vector<Range> given;
+
   bool needs_histograms() const { return kind != Kind::MinMax && kind != Kind::MovingAverage; }
 };
 

@@ -1,6 +1,7 @@
 // All that the pipeline needs from a file format.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 
 namespace bitwright {
 
+struct Flow;
 struct Target;
 
 /// A "typed" graph says with each value's type and encoding how it is held, and has a conversion node wherever that
@@ -23,6 +25,7 @@ struct Format {
   uint64_t (*write)(const Graph& graph, const Path& path, const Storage& storage);
 
   Traits (*traits)(const Graph& graph, const Node& node);
+  Flow (*flow)(const Graph& graph, const Node& node, const std::function<std::optional<Shape>(ValueId)>& shape_of);
   /// Whether a node of a stored graph works on codes.
   bool (*is_quantized)(const Graph& graph, const Node& node);
   Graph (*lower)(Graph typed, const Target& target);

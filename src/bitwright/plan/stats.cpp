@@ -61,6 +61,11 @@ ValueStats load(const Archive& archive, const std::string& name) {
 }  // namespace
 
 void ValueStats::merge(const ValueStats& later) {
+  if (count == 0) {
+    shape = later.shape;
+    channel_axis = later.channel_axis;
+  }
+  extremes.merge(later.extremes);
   count += later.count;
   range = range.hull(later.range);
   moving.merge(later.moving);
@@ -71,6 +76,7 @@ void ValueStats::merge(const ValueStats& later) {
 void Stats::merge(const Stats& later) {
   samples += later.samples;
   for (const auto& [name, stats] : later.values) values[name].merge(stats);
+  for (const auto& [key, moments] : later.patches) patches[key].merge(moments);
 }
 
 uint64_t fingerprint(const Graph& graph) {

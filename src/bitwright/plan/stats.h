@@ -6,6 +6,8 @@
 
 #include "bitwright/base/files.h"
 #include "bitwright/ir/graph.h"
+#include "bitwright/numerics/extremes.h"
+#include "bitwright/numerics/moments.h"
 #include "bitwright/numerics/ranges.h"
 
 namespace bitwright {
@@ -16,6 +18,9 @@ struct ValueStats {
   MovingRange moving;
   Histogram histogram;      ///< Empty unless it was asked for.
   std::string infinite_in;  ///< The first sample that made it infinite, if any did.
+  Shape shape;              ///< In the first sample that reached it.
+  Extremes extremes;        ///< Along `channel_axis`; empty unless they were asked for.
+  int channel_axis = -1;
 
   void merge(const ValueStats& later);
 };
@@ -24,6 +29,7 @@ struct Stats {
   uint64_t model = 0;  ///< fingerprint() of the model that was run.
   uint64_t samples = 0;
   std::map<std::string, ValueStats> values;
+  std::map<std::string, Moments> patches;  ///< By the name of a layer's input and its window.
 
   /// Gives the statistics of both sets of samples.
   void merge(const Stats& later);

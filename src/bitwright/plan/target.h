@@ -17,6 +17,7 @@ struct Precision {
   Scheme weights;                      ///< A float type narrows the storage of all constants.
   std::vector<std::string> ops;        ///< If not empty, only these get it.
   std::string otherwise;               ///< The precision of the other ops, if they do not stay float.
+  std::string ends;                    ///< The precision of the first and the last layers, if it is another.
   std::vector<std::string> block_ops;  ///< These take a scale per block of input channels.
   std::vector<int64_t> block_sizes;
   DType block_scale = DType::Float32;
@@ -63,6 +64,9 @@ struct Target {
   bool float_fallback = false;
   /// The runtime quantizes a float layer by itself when it finds one between conversions, unless that is prevented.
   bool requantizes_float_layers = false;
+
+  /// The device's kernels do not saturate, so those of the machine that checks the result must not either.
+  bool exact_products = false;
 
   /// Throws, listing those that it has.
   const Precision& precision(const std::string& wanted) const;

@@ -11,7 +11,8 @@ namespace {
 const TraitsTable& table() {
   using enum OpKind;
   static const TraitsTable rows{
-      {Layer, "DWB", {"Conv", "ConvTranspose", "Gemm", "MatMul"}},
+      {Layer, "DWB", {"Conv", "ConvTranspose", "Gemm"}},
+      {Layer, "DW", {"MatMul"}},
       {Clamp, "D-", {"Relu", "Clip"}},
       {Move, "D", {"Concat"}},
       {Move,
@@ -34,6 +35,17 @@ void describe_convolution(const Node& node, const Shape& weight, Traits& traits)
     std::swap(traits.input_channels, traits.output_channels);
     traits.weight_axis = traits.groups == 1 ? 1 : -1;
   }
+  const Shape ones(weight.size() - 2, 1);
+  const Window window{.channels = traits.input_channels,
+                      .groups = traits.groups,
+                      .channels_last = false,
+                      .kernel = {weight.begin() + 2, weight.end()},
+                      .strides = node.get("strides", ones),
+                      .dilations = node.get("dilations", ones),
+                      .pads = node.get("pads", Shape(2 * ones.size())),
+                      .same_padding = node.get<std::string>("auto_pad").starts_with("SAME"),
+                      .transposed = node.op == "ConvTranspose"};
+  if (window.valid()) traits.window = window;
   if (traits.weight_axis < 0) return;
   traits.weight_order = {traits.weight_axis};
   for (int axis = 2; axis < std::ssize(weight); ++axis) traits.weight_order.push_back(axis);
@@ -50,6 +62,7 @@ void describe_product(const Node& node, const Shape& weight, Traits& traits) {
     traits.weight_axis = transposed ? 0 : 1;
     traits.weight_order = {traits.weight_axis, 1 - traits.weight_axis};
   }
+  if (node.get<int64_t>("transA") == 0) traits.window.channels = traits.input_channels;
   if (node.get("alpha", 1.0F) != 1 || node.get("beta", 1.0F) != 1) traits.obstacle = "its alpha or beta is not 1";
 }
 
@@ -90,6 +103,7 @@ Traits traits(const Graph& graph, const Node& node) {
   Traits result = table().look_up(node);
   if (result.kind == OpKind::Layer) describe_layer(graph, node, result);
   if (result.kind == OpKind::Clamp) describe_clamp(graph, node, result);
+  result.adds = node.is("Add");
   if (node.is("MaxPool") && node.outputs.size() > 1) result.obstacle = "it also returns indices";
   if (node.is("Resize") && node.get<std::string>("mode") == "cubic") result.obstacle = "cubic interpolation overshoots";
   return result;

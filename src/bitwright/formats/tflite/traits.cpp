@@ -88,6 +88,19 @@ constexpr std::array<Activation, 5> kActivations{{
 }};
 constexpr int64_t kFusable = 4;
 
+Window window_of(const Node& node, const Shape& weight, const Traits& traits) {
+  const Window window{
+      .channels = traits.input_channels,
+      .groups = traits.groups,
+      .kernel = {weight[1], weight[2]},
+      .strides = {node.get<int64_t>("stride_h"), node.get<int64_t>("stride_w")},
+      .dilations = {node.get<int64_t>("dilation_h_factor", 1), node.get<int64_t>("dilation_w_factor", 1)},
+      .pads = Shape(4),
+      .same_padding = node.get<int64_t>("padding") == 0,
+      .transposed = node.is("TRANSPOSE_CONV")};
+  return window.valid() ? window : Window{};
+}
+
 void describe_layer(const Graph& graph, const Node& node, Traits& traits) {
   const Tensor* weight = graph.constant(node.input(1));
   const bool is_product = node.is("FULLY_CONNECTED") || node.is("BATCH_MATMUL");
@@ -110,6 +123,8 @@ void describe_layer(const Graph& graph, const Node& node, Traits& traits) {
   const Shape seen = input != kNone ? sizes_of(graph.values[input].shape.value_or(Dims{})) : Shape{};
   if (!is_product && seen.size() == 4) traits.groups = std::max<int64_t>(seen[3] / depth, 1);
   traits.input_channels = depth * traits.groups;
+  if (!is_product) traits.window = window_of(node, shape, traits);
+  if (is_product && node.get<int64_t>("adj_x") == 0) traits.window.channels = depth;
   if (node.get<int64_t>("weights_format") != 0) traits.obstacle = "its weights are stored shuffled";
   require_plain_bias(graph, node, traits);
 }
@@ -138,6 +153,7 @@ Traits traits(const Graph& graph, const Node& node) {
     return result;
   }
   if (result.kind == OpKind::Layer) describe_layer(graph, node, result);
+  result.adds = node.is("ADD");
   if (result.kind == OpKind::Clamp) result.clamp = std::ranges::find(kActivations, node.op, &Activation::op)->clamp;
   if (const auto fused = node.get<int64_t>("fused_activation_function"); fused < 0 || fused >= kFusable) {
     result.obstacle = "its fused activation is not a clamp";
