@@ -13,9 +13,12 @@ namespace bitwright {
 /// input channels of layers. Channels that are added together are in one group.
 struct ChannelMap {
   /// By value: the group of each element, as int32 with the value's rank and size 1 along the axes on which it does not
-  /// vary. kNone marks an element that cannot be scaled, and no tensor a value with only such elements.
+  /// vary. kNone marks an element that cannot be scaled, and no tensor a value with only such elements. Of the
+  /// constants, only those that meet a group in a sum have labels.
   std::vector<Tensor> labels;
   int32_t groups = 0;
+  /// What of_inputs() gives, by the layer's output. A layer may rearrange its input, so `labels` cannot tell.
+  std::map<ValueId, std::vector<int32_t>> layer_inputs;
 
   /// The group at each of the `size` indices of an axis; nothing if the groups also vary along another.
   std::optional<std::vector<int32_t>> along(ValueId value, int axis, int64_t size) const;

@@ -1,6 +1,7 @@
 #include "bitwright/formats/onnx/format.h"
 
 #include "bitwright/formats/onnx/file.h"
+#include "bitwright/formats/onnx/flow.h"
 #include "bitwright/formats/onnx/qdq.h"
 #include "bitwright/formats/onnx/runnable.h"
 #include "bitwright/formats/onnx/traits.h"
@@ -16,6 +17,7 @@ const Format& format() {
       .parse = parse,
       .write = write,
       .traits = traits,
+      .flow = flow,
       .is_quantized = is_quantized,
       .lower = lower,
       .lift = lift,

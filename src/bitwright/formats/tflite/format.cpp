@@ -1,6 +1,7 @@
 #include "bitwright/formats/tflite/format.h"
 
 #include "bitwright/base/text.h"
+#include "bitwright/formats/tflite/flow.h"
 #include "bitwright/formats/tflite/to_onnx.h"
 #include "bitwright/formats/tflite/traits.h"
 #include "bitwright/formats/tflite/typed.h"
@@ -24,6 +25,7 @@ Format make(const std::string& name, const std::string& default_target) {
       .parse = parse,
       .write = write_as<kDialect>,
       .traits = traits,
+      .flow = flow,
       .is_quantized = is_quantized,
       .lower = lower,
       .lift = lift,
