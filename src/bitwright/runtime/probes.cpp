@@ -42,24 +42,44 @@ std::vector<size_t> latest_first(const Graph& graph, const std::vector<ValueId>&
   return order;
 }
 
+Node probe_node(const char* op, size_t index, ValueId from, ValueId to) {
+  return {.op = op,
+          .inputs = {from},
+          .outputs = {to},
+          .attributes = {{"index", static_cast<int64_t>(index)}},
+          .domain = kProbeDomain};
+}
+
+void add_in_line(Builder& builder, const std::vector<ValueId>& probes) {
+  std::unordered_map<ValueId, ValueId> replacements;
+  for (const ValueId id : probes) {
+    builder.enter(builder.graph().values[id].body);
+    replacements[id] = builder.add_like(id, "_probed");
+  }
+  replace_reads(builder.graph(), replacements);
+  for (size_t index = 0; index < probes.size(); ++index) {
+    builder.enter(builder.graph().values[probes[index]].body);
+    builder.add(probe_node(kInLineProbeOp, index, probes[index], replacements[probes[index]]));
+  }
+}
+
+void add_side_branches(Builder& builder, const std::vector<ValueId>& probes) {
+  // The runtime orders nodes by a depth-first search that starts at the last node without readers. So in this order
+  // each probe runs as soon as its value exists: the value is still in the cache, and is freed early.
+  for (const size_t index : latest_first(builder.graph(), probes)) {
+    builder.enter(builder.graph().values[probes[index]].body);
+    builder.add(probe_node(kProbeOp, index, probes[index], builder.add(Value{.name = "probe"})));
+  }
+}
+
 }  // namespace
 
-Graph with_probes(Graph graph, const std::vector<ValueId>& probes) {
+Graph with_probes(Graph graph, const std::vector<ValueId>& probes, bool in_line) {
   graph = part_that_computes(std::move(graph), probes);
   graph.opsets[kProbeDomain] = 1;
   Builder builder(graph);
   graph.main().outputs = {builder.constant("probed", Tensor::scalar(0.0F))};
-
-  // The runtime orders nodes by a depth-first search that starts at the last node without readers. So in this order
-  // each probe runs as soon as its value exists: the value is still in the cache, and is freed early.
-  for (const size_t index : latest_first(graph, probes)) {
-    builder.enter(graph.values[probes[index]].body);
-    builder.add(Node{.op = kProbeOp,
-                     .inputs = {probes[index]},
-                     .outputs = {builder.add(Value{.name = "probe"})},
-                     .attributes = {{"index", static_cast<int64_t>(index)}},
-                     .domain = kProbeDomain});
-  }
+  (in_line ? add_in_line : add_side_branches)(builder, probes);
   return sorted(std::move(graph));
 }
 

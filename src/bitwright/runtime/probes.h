@@ -1,4 +1,4 @@
-// A probe is a node on a side branch that shows a tensor to C++ code while the runtime holds it.
+// A probe is a node that shows a tensor to C++ code while the runtime holds it: on a side branch, or in line.
 #pragma once
 
 #include <exception>
@@ -9,9 +9,10 @@ namespace bitwright {
 
 inline constexpr const char* kProbeDomain = "bitwright";
 inline constexpr const char* kProbeOp = "Probe";
+inline constexpr const char* kInLineProbeOp = "InLineProbe";
 
 /// The part of the graph that computes `probes`, with a probe on each, all its inputs, and one output of no meaning.
-Graph with_probes(Graph graph, const std::vector<ValueId>& probes);
+Graph with_probes(Graph graph, const std::vector<ValueId>& probes, bool in_line = false);
 
 /// While it lives, the probes that run on this thread call `observer`.
 class Observation {

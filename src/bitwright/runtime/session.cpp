@@ -120,7 +120,7 @@ Session::Session(const Graph& graph, const SessionOptions& options, const std::s
   // The runtime maps external data instead of copying it, and the mapping outlives the folder.
   const TemporaryFolder folder;
   const Path file = folder / "model.onnx";
-  onnx_format::write(options.probes.empty() ? graph : with_probes(graph, options.probes), file,
+  onnx_format::write(options.probes.empty() ? graph : with_probes(graph, options.probes, options.in_line), file,
                      {.external_data = "model.data"});
   state_ = std::make_unique<State>(file, options, name);
 }

@@ -22,6 +22,8 @@ struct Probed {
   size_t index;  ///< In the list of probed values.
   Shape shape;
   std::span<const float> values;
+  /// For a probe in line: what the value's readers get instead. The observer must fill all of it.
+  std::span<float> replacement;
 };
 using Observer = std::function<void(const Probed&)>;
 
@@ -31,6 +33,8 @@ struct SessionOptions {
   std::vector<ValueId> probes;
   /// Whether an op between a DequantizeLinear and a QuantizeLinear may compute on the codes.
   bool integer_kernels = true;
+  /// Puts each probe between its value and the nodes that read it. Such a session is only for observe().
+  bool in_line = false;
 };
 
 class Session final : public Runner {
