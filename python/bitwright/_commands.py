@@ -101,7 +101,7 @@ def edit(
     output_type: str | Sequence[str] | Mapping[str, str] | None = None,
     target: Path | None = None,
 ) -> list[str]:
-    """Changes the types and scales of a quantized model, and returns the target's rules that this has broken."""
+    """Changes the types and scales of a quantized model, and returns the target's rules that it broke already."""
     try:
         if isinstance(force_qparam, Mapping):
             force_qparam = [(name, scale, zero) for name, (scale, zero) in force_qparam.items()]

@@ -3,7 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from nets import command, net
+from nets import command, net, normal
+from test_tflite_quantize import quantized, small_cnn
 from tflite_models import Net, run_litert
 
 import bitwright
@@ -149,8 +150,13 @@ def test_requantizing_changes_no_value(model, out):
     assert after["w"] == ("uint8", before["w"][1], [128]) and after["b"] == before["b"]
     assert after["x"] == ("uint8", before["x"][1], [125])
     assert_close(bitwright.run(out, X)["y"], expected())
-    bitwright.edit(out, back := out.with_stem("back"), requantize="int8")
-    assert scales(back) == before
+
+
+def test_requantizing_back_restores_the_scales(tmp_path):
+    model = two_layers(tmp_path / "a.tflite", WEIGHTS.clip(-127, 127))
+    bitwright.edit(model, out := tmp_path / "b.tflite", requantize="uint8")
+    bitwright.edit(out, back := tmp_path / "c.tflite", requantize="int8")
+    assert scales(back) == scales(model)
 
 
 def test_a_forced_scale_gives_a_shared_bias_a_copy(model, out):
@@ -161,11 +167,23 @@ def test_a_forced_scale_gives_a_shared_bias_a_copy(model, out):
         assert_close(result, expected(input_scale=0.02))
 
 
-def test_a_broken_rule_is_a_warning(tmp_path):
+def test_a_newly_broken_rule_is_an_error_and_an_old_one_a_warning(tmp_path):
     model = two_layers(tmp_path / "a.tflite", WEIGHTS.clip(-127, 127))
     assert bitwright.edit(model, tmp_path / "b.tflite", force_qparam=[("y", 0.1, 0)]) == []
-    assert "bias" in bitwright.edit(model, tmp_path / "b.tflite", force_qparam=[("b", 0.5, 0)])[0]
-    assert "Warning: RESHAPE" in command("edit", model, "-o", tmp_path / "b.tflite", "--copy-qparam", "y", "x").stdout
+    out = tmp_path / "c.tflite"
+    assert "bias" in command("edit", model, "-o", out, "--force-qparam", "b", "0.5", "0", code=3).stderr
+    assert "RESHAPE" in command("edit", model, "-o", out, "--copy-qparam", "y", "x", code=3).stderr
+    assert not out.exists()
+    flawed = two_layers(tmp_path / "flawed.tflite")
+    assert "Warning: FULLY_CONNECTED" in command("edit", flawed, "-o", out, "--force-qparam", "y", "0.1", "0").stdout
+
+
+@pytest.mark.parametrize("precision", ["int8", "dynamic", "w8", "w4a8"])
+def test_weights_that_litert_cannot_take_as_uint8_are_refused(tmp_path, precision):
+    source = small_cnn(tmp_path / "net.tflite")
+    model, _ = quantized(source, "--precision", precision, data=normal(16, 8, 8, 8))
+    done = command("edit", model, "-o", out := tmp_path / "b.tflite", "--requantize", "uint8", code=3)
+    assert "weights must" in done.stderr and not out.exists()
 
 
 @pytest.mark.parametrize("type", ["float32", "uint8"])

@@ -1,5 +1,5 @@
 // The commands that write a model without data: convert and edit.
-#include <set>
+#include <map>
 
 #include "bitwright/api/models.h"
 #include "bitwright/base/text.h"
@@ -82,6 +82,20 @@ Graph edited(Graph typed, const Format& format, const Edits& edits, const Target
   return result;
 }
 
+/// The violations of each rule that more nodes break than before, or that no tensor broke. Names do not count, as
+/// conversions rename nodes, and neither does the number of tensors, to which they add.
+std::vector<std::string> newly_broken(const std::vector<std::string>& before, std::vector<std::string> after) {
+  const auto rule_of = [](const std::string& line) { return line.substr(line.rfind(": ") + 1); };
+  std::map<std::string, int> old_counts;
+  std::map<std::string, int> new_counts;
+  for (const std::string& line : before) ++old_counts[rule_of(line)];
+  for (const std::string& line : after) ++new_counts[rule_of(line)];
+  std::erase_if(after, [&](const std::string& line) {
+    return old_counts[rule_of(line)] >= (line.starts_with("tensor ") ? 1 : new_counts[rule_of(line)]);
+  });
+  return after;
+}
+
 void validate(const Edits& edits) {
   validate(Recipe{.input_type = edits.input_type, .output_type = edits.output_type});
   const std::string type = lower_case(edits.requantize);
@@ -153,12 +167,16 @@ std::vector<std::string> edit(const Model& model, const Path& output, const Edit
   Graph lowered = format.lower(after, target);
   if (is_onnx(format)) name_codes(lowered, after);
 
-  const std::vector<std::string> old = violations(before, format, target);
-  const std::set<std::string> known(old.begin(), old.end());
-  std::vector<std::string> warnings = violations(format.lift(lowered), format, target);
-  std::erase_if(warnings, [&](const std::string& line) { return known.contains(line); });
+  const std::vector<std::string> remaining = violations(format.lift(lowered), format, target);
+  const std::vector<std::string> broken = newly_broken(violations(before, format, target), remaining);
+  if (!broken.empty()) {
+    throw Error(printable(fmt::format("{}: the edit breaks the rules of the target {}: {}; nothing was written, so "
+                                      "change the edit or --target",
+                                      open.name, target.name, join_some(broken, 1))),
+                Error::Kind::Rejected);
+  }
   format.write(lowered, output, {});
-  return warnings;
+  return remaining;
 }
 
 }  // namespace bitwright

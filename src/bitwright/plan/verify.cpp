@@ -112,7 +112,11 @@ class Verifier {
                std::ranges::none_of(target_.precisions, [&](const Precision& precision) {
                  return precision.activations && fits(encoding, *precision.activations);
                })) {
-      report(value, fmt::format("the target has no activations of {}", to_text(encoding)));
+      const bool has_type = std::ranges::any_of(target_.precisions, [&](const Precision& precision) {
+        return precision.activations && precision.activations->type == encoding.scheme.type;
+      });
+      report(value, fmt::format("the target has no activations of {}{}", to_text(encoding.scheme.type),
+                                has_type ? " with its zero point" : ""));
     }
   }
 
@@ -125,6 +129,7 @@ class Verifier {
     if (traits.kind == OpKind::Layer && encoding_of(graph_, operand(node, traits, Role::Weight)) != nullptr) {
       check_layer(node, traits, rule);
     }
+    if (traits.kind == OpKind::Recurrent) check_recurrent(node, traits);
     if (!target_.float_fallback) check_kernel(node, traits, rule);
   }
 
@@ -133,6 +138,7 @@ class Verifier {
     const Encoding& encoding = weight.encoding.value();
     const Encoding* input = encoding_of(graph_, operand(node, traits, Role::Data));
     std::vector<std::string> allowed;
+    std::set<DType> types;
     const Precision* match = nullptr;
     for (const Precision& precision : target_.precisions) {
       const auto& activations = precision.activations;
@@ -141,11 +147,14 @@ class Verifier {
       if (is_float(precision.weights.type) || precision.dynamic != is_dynamic) continue;
       if (activations ? input == nullptr || is_dynamic || !fits(*input, *activations) : is_static) continue;
       const Scheme scheme = precision.any_weights ? Scheme::of(precision.weights.type) : precision.weights;
-      allowed.push_back(describe(scheme));
+      // Fewer bits of a type that is listed already allow nothing more.
+      if (types.insert(scheme.type).second || scheme.bits == bits_of(scheme.type)) allowed.push_back(describe(scheme));
       if (match == nullptr && fits(encoding, scheme) && codes_fit(weight.data, scheme)) match = &precision;
     }
     if (allowed.empty()) return report(node, "the target has no precision with this type of input");
-    if (match == nullptr) return report(node, fmt::format("its weights must be {}", join(allowed, " or ")));
+    if (match == nullptr) {
+      return report(node, fmt::format("its {} weights must be {}", to_text(weight.dtype), join(allowed, " or ")));
+    }
 
     if (encoding.scale.size() > 1) {
       if (!match->per_channel || (match->activations && rule != nullptr && !rule->per_channel)) {
@@ -162,6 +171,17 @@ class Verifier {
     check_bias(node, operand(node, traits, Role::Bias), *input, encoding, match->bias);
     if (rule != nullptr && !rule->float_output && output_encoding(node, *rule) == nullptr) {
       report(node, "the target's integer kernel needs a quantized output");
+    }
+  }
+
+  /// Recurrent kernels take no zero point for their weights, whatever their input is.
+  void check_recurrent(const Node& node, const Traits& traits) {
+    for (const int i : traits.all(node, Role::Weight)) {
+      const Encoding* encoding = encoding_of(graph_, node.inputs[i]);
+      if (encoding == nullptr) continue;
+      const auto takes = [&](const Precision& own) { return own.weights.symmetric && fits(*encoding, own.weights); };
+      if (std::ranges::any_of(target_.precisions, takes)) continue;
+      return report(node, fmt::format("its {} weights must be signed and symmetric", to_text(encoding->scheme.type)));
     }
   }
 
