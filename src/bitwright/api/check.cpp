@@ -2,6 +2,7 @@
 
 #include "bitwright/base/text.h"
 #include "bitwright/plan/verify.h"
+#include "bitwright/runtime/session.h"
 
 namespace bitwright {
 namespace {
@@ -19,6 +20,25 @@ auto attempt(std::vector<std::string>& complaints, std::string_view prefix, Acti
   }
 }
 
+/// The outputs are those of `judged`, and the speed is that of `timed`.
+void measure(Report& report, const LoadedModel& reference, const LoadedModel& judged, const LoadedModel& timed,
+             const Samples& samples, const Workers& workers) {
+  report.runtime = timed.runner->runtime();
+  report.evaluation_samples = samples.count;
+  report.outputs = compare_outputs(reference, judged, samples, workers);
+  report.speed = compare_speed(reference, timed, samples.read(0), workers);
+  judge(report);
+}
+
+/// The result as the target's device computes it, where this machine's integer kernels may saturate.
+LoadedModel as_on_device(LoadedModel loaded, const OpenModel& written, const Target& target) {
+  if (target.exact_products && target.format == "onnx") {
+    const SessionOptions options{.integer_kernels = false};
+    loaded.runner = std::make_shared<Session>(written.stored.graph, options, written.name);
+  }
+  return loaded;
+}
+
 void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samples& samples) {
   Report& report = job.report;
   const auto reference = attempt(report.warnings, "the result was not run, as the float model does not load: ", [&] {
@@ -33,7 +53,7 @@ void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samp
                                           result->runner->runtime()));
     return;
   }
-  measure(report, *reference, *result, samples, job.workers);
+  measure(report, *reference, as_on_device(*result, written, job.target), *result, samples, job.workers);
 }
 
 }  // namespace
@@ -56,11 +76,7 @@ void check(Job& job, const Graph& lowered, const Samples& samples) {
 
 void measure(Report& report, const LoadedModel& reference, const LoadedModel& other, const Samples& samples,
              const Workers& workers) {
-  report.runtime = other.runner->runtime();
-  report.evaluation_samples = samples.count;
-  report.outputs = compare_outputs(reference, other, samples, workers);
-  report.speed = compare_speed(reference, other, samples.read(0), workers);
-  judge(report);
+  measure(report, reference, other, other, samples, workers);
 }
 
 }  // namespace bitwright

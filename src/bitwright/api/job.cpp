@@ -6,6 +6,7 @@
 #include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/tflite/prepare.h"
+#include "bitwright/plan/ends.h"
 #include "bitwright/plan/verify.h"
 
 namespace bitwright {
@@ -101,7 +102,7 @@ Graph prepare(Job& job) {
 
 Choices choices_for(const Job& job, const Graph& graph) {
   const Recipe& recipe = job.recipe;
-  Choices choices{.nodes = std::vector<Decision>(graph.nodes.size(), {job.report.precision}),
+  Choices choices{.nodes = default_decisions(graph, job.format(), job.target.precision(job.report.precision)),
                   .full_placement = recipe.placement == "full" || job.target.integer_only,
                   .per_channel = recipe.granularity != "tensor",
                   .block_size = block_size(job),

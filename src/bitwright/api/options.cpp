@@ -79,7 +79,8 @@ std::vector<Option> make_options() {
   using enum Option::Form;
   constexpr unsigned kReadsData = Quantize | Calibrate | Compare | Run;
 
-  const Words precisions = {"int8", "uint8", "int16", "w8a8", "w8a16", "dynamic", "w8", "w4", "fp16-weights"};
+  const Words precisions = {"int8", "uint8", "int16", "w8a8",    "w8a16", "w7a8", "w6a8",        "w5a8",
+                            "w4a8", "w3a8",  "w2a8",  "dynamic", "w8",    "w4",   "fp16-weights"};
   Words layer_precisions = precisions;
   layer_precisions.emplace_back("float");
   const Words port_types = {"float32", "float16", "int8", "uint8", "int16", "uint16"};

@@ -2,6 +2,7 @@
 
 #include "bitwright/base/text.h"
 #include "bitwright/numerics/kernels.h"
+#include "bitwright/plan/ends.h"
 
 namespace bitwright {
 namespace {
@@ -98,6 +99,54 @@ void absorb_clamps(const Graph& graph, const Uses& uses, const Choices& choices,
   }
 }
 
+/// Also the clamp that it had absorbed.
+void leave_float_with_clamp(std::vector<Placed>& all, NodeId id, const std::string& reason) {
+  leave_float(all[id], reason);
+  if (all[id].clamp == kNone) return;
+  Placed& clamp = all[std::exchange(all[id].clamp, kNone)];
+  clamp.absorbed = false;
+  leave_float(clamp, reason);
+}
+
+/// For each node, whether it is a layer that is not tiny, or such a layer follows it.
+std::vector<bool> before_large_layers(const Graph& graph, const std::vector<Placed>& all) {
+  std::vector<bool> feeds(graph.values.size());
+  std::vector<bool> before(all.size());
+  for (NodeId id = graph.node_count() - 1; id >= 0; --id) {
+    const Node& node = graph.nodes[id];
+    before[id] = (all[id].traits.weighted() && !is_tiny_layer(graph, node, all[id].traits)) ||
+                 std::ranges::any_of(node.outputs, [&](ValueId value) { return value != kNone && feeds[value]; });
+    for (const ValueId value : node.inputs) {
+      if (value != kNone && before[id]) feeds[value] = true;
+    }
+  }
+  return before;
+}
+
+/// A tiny layer after the last large one, whose input is float anyway, is decoding: as integers it would only round.
+void leave_tiny_tails(const Graph& graph, std::vector<Placed>& all) {
+  const std::vector<bool> in_body = before_large_layers(graph, all);
+  std::vector<bool> after_layer(graph.values.size());
+  std::vector<bool> from_float(graph.values.size());
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    const Node& node = graph.nodes[id];
+    const Traits& traits = all[id].traits;
+    const bool follows_layer =
+        std::ranges::any_of(node.inputs, [&](ValueId v) { return v != kNone && after_layer[v]; });
+    const bool reads_floats = std::ranges::all_of(traits.all(node, Role::Data), [&](int i) {
+      return from_float[node.inputs[i]] || graph.constant(node.inputs[i]) != nullptr;
+    });
+    if (all[id].integer() && traits.kind == OpKind::Layer && !in_body[id] && follows_layer && reads_floats) {
+      leave_float_with_clamp(all, id, "it is a tiny layer among the float nodes at the model's end");
+    }
+    for (const ValueId value : node.outputs) {
+      if (value == kNone) continue;
+      after_layer[value] = follows_layer || traits.weighted();
+      from_float[value] = !all[id].integer() || (traits.kind == OpKind::Move && reads_floats);
+    }
+  }
+}
+
 void keep_linked(const Graph& graph, const Choices& choices, std::vector<Placed>& all) {
   const auto is_anchor = [&](const Placed& placed) {
     return !placed.absorbed && placed.rule->when == OpRule::When::Always && placed.traits.weighted();
@@ -131,14 +180,9 @@ void keep_linked(const Graph& graph, const Choices& choices, std::vector<Placed>
   const std::vector<bool> fed = sweep(choices.input_types, true);
   const std::vector<bool> feeding = sweep(choices.output_types, false);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
-    Placed& placed = all[id];
+    const Placed& placed = all[id];
     if (!placed.integer() || placed.absorbed || (fed[id] && feeding[id])) continue;
-    const std::string reason = fed[id] ? "no integer layer follows it" : "no integer layer comes before it";
-    leave_float(placed, reason);
-    if (placed.clamp != kNone) {
-      all[placed.clamp].absorbed = false;
-      leave_float(all[std::exchange(placed.clamp, kNone)], reason);
-    }
+    leave_float_with_clamp(all, id, fed[id] ? "no integer layer follows it" : "no integer layer comes before it");
   }
 }
 
@@ -149,7 +193,9 @@ std::vector<Placed> place(const Graph& graph, const Uses& uses, const Format& fo
   std::vector<Placed> all;
   for (NodeId id = 0; id < graph.node_count(); ++id) all.push_back(place_alone(graph, id, format, target, choices));
   absorb_clamps(graph, uses, choices, all);
-  if (!choices.full_placement) keep_linked(graph, choices, all);
+  if (choices.full_placement) return all;
+  leave_tiny_tails(graph, all);
+  keep_linked(graph, choices, all);
   return all;
 }
 

@@ -96,6 +96,7 @@ Precision precision_of(const std::string& name, const Json& json) {
   precision.dynamic = fields.get("dynamic", false);
   precision.ops = fields.get<std::vector<std::string>>("ops");
   precision.otherwise = fields.get<std::string>("otherwise");
+  precision.ends = fields.get<std::string>("ends");
   precision.block_ops = fields.get<std::vector<std::string>>("block_ops");
   precision.block_sizes = fields.get<std::vector<int64_t>>("block_sizes");
   precision.block_scale = type_named(fields.get<std::string>("block_scale", "float32"));
@@ -116,6 +117,23 @@ Precision precision_of(const std::string& name, const Json& json) {
     throw error("the activations of '{}' need an integer type and integer weights, and cannot also be dynamic", name);
   }
   return precision;
+}
+
+/// Adds those of w2a8 to w7a8 that the target does not spell out, as fewer bits of its w4a8 or its int8.
+void add_weight_widths(std::vector<Precision>& precisions) {
+  const auto named = [&](const std::string& name) { return std::ranges::find(precisions, name, &Precision::name); };
+  for (int bits = 2; bits < 8; ++bits) {
+    const std::string name = fmt::format("w{}a8", bits);
+    const auto base = named(bits <= 4 ? "w4a8" : "int8");
+    if (named(name) != precisions.end() || base == precisions.end()) continue;
+    if (!base->activations || base->weights.bits < bits) continue;
+    Precision narrower = *base;
+    narrower.name = name;
+    narrower.weights.bits = bits;
+    if (bits > 4) narrower.ends = base->name;
+    if (-2 * narrower.weights.lowest() <= narrower.pair_limit) narrower.pair_limit = 0;
+    precisions.push_back(std::move(narrower));
+  }
 }
 
 OpRule rule_of(const std::string& op, const Json& json) {
@@ -147,6 +165,7 @@ Target target_of(const Json& json) {
   target.format = lower_case(fields.get<std::string>("format"));
   const auto precisions = fields.get("precisions", Json::object());
   for (const auto& [name, own] : precisions.items()) target.precisions.push_back(precision_of(name, own));
+  add_weight_widths(target.precisions);
   target.aliases = fields.get<std::map<std::string, std::string>>("aliases");
   const auto ops = fields.get("ops", Json::object());
   for (const auto& [op, own] : ops.items()) target.ops[op] = rule_of(op, own);
@@ -159,6 +178,7 @@ Target target_of(const Json& json) {
   target.integer_only = fields.get("integer_only", false);
   target.float_fallback = fields.get("float_fallback", false);
   target.requantizes_float_layers = fields.get("requantizes_float_layers", false);
+  target.exact_products = fields.get("exact_products", false);
   fields.finish();
   if (target.format.empty() || target.precisions.empty() || target.io_types.empty()) {
     throw error("a target needs a 'format', 'precisions' and 'io_types'; start from `bitwright targets onnxruntime`");

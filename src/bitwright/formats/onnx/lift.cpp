@@ -77,12 +77,28 @@ void lift_quantize(Graph& graph, const Uses& uses, NodeId id) {
   hold(graph.values[codes], *encoding);
 }
 
+/// The 4-bit constant that a Cast widens to these codes, if its type can hold their zero points; otherwise kNone.
+ValueId packed_source(const Graph& graph, const Uses& uses, ValueId codes, const Encoding& encoding) {
+  const NodeId cast = uses.producer(codes);
+  if (cast == kNone || !graph.nodes[cast].is("Cast") || encoding.scheme.type != DType::Int8) return kNone;
+  const ValueId source = graph.nodes[cast].input(0);
+  if (graph.constant(source) == nullptr || graph.values[source].dtype != DType::Int4) return kNone;
+  const Scheme all = Scheme::of(DType::Int4);
+  const auto fits = [&](int64_t zero) { return all.lowest() <= zero && zero <= all.highest(); };
+  return std::ranges::all_of(encoding.zero_point, fits) ? source : kNone;
+}
+
 /// Returns the value that readers of the node's output should read instead, or kNone.
-ValueId lift_dequantize(Builder& builder, NodeId id) {
+ValueId lift_dequantize(Builder& builder, const Uses& uses, NodeId id) {
   Graph& graph = builder.graph();
   ValueId codes = graph.nodes[id].inputs[0];
-  const std::optional<Encoding> encoding = encoding_of(graph, graph.nodes[id], codes);
+  std::optional<Encoding> encoding = encoding_of(graph, graph.nodes[id], codes);
   if (!encoding) return kNone;
+  if (const ValueId packed = packed_source(graph, uses, codes, *encoding); packed != kNone) {
+    codes = packed;
+    encoding->scheme.type = DType::Int4;
+    encoding->scheme.bits = bits_of(DType::Int4);
+  }
   if (const auto& held = graph.values[codes].encoding; held && !held->same_meaning(*encoding)) {
     if (graph.constant(codes) == nullptr) return kNone;
     builder.enter(graph.values[codes].body);
@@ -106,7 +122,7 @@ Graph lift(Graph stored) {
   std::unordered_map<ValueId, ValueId> codes_for;
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (!is_linear(graph.nodes[id], "DequantizeLinear")) continue;
-    const ValueId codes = lift_dequantize(builder, id);
+    const ValueId codes = lift_dequantize(builder, uses, id);
     if (codes != kNone) codes_for[graph.nodes[id].outputs[0]] = codes;
   }
   replace_reads(graph, codes_for);

@@ -12,6 +12,8 @@
 namespace bitwright::onnx_format {
 namespace {
 
+constexpr int64_t kOpsetWithOutputType = 21;
+
 class Lowerer {
  public:
   Lowerer(Graph& graph, const Target& target) : graph_(graph), target_(target), uses_(graph), builder_(graph) {}
@@ -20,6 +22,7 @@ class Lowerer {
     const NodeId count = graph_.node_count();
     std::vector<Traits> all;
     for (const Node& node : graph_.nodes) all.push_back(traits(graph_, node));
+    if (target_.requantizes_float_layers && graph_.opsets[""] >= kOpsetWithOutputType) shield_moves(all);
     for (NodeId id = 0; id < count; ++id) {
       if (!is_conversion(graph_.nodes[id])) quantize_outputs(id);
     }
@@ -48,7 +51,9 @@ class Lowerer {
   /// Scales and zero points lie in the main body, where every body sees them. Those of activations are stored once. A
   /// constant keeps its own, or ONNX Runtime fails to load it with session.x64quantprecision.
   ValueId parameter(const std::string& name, const Tensor& data, ValueId codes) {
-    const ValueId owner = graph_.constant(codes) != nullptr ? codes : kNone;
+    const bool is_weight =
+        graph_.constant(codes) != nullptr || graph_.values[codes].encoding->scheme.type == DType::Int4;
+    const ValueId owner = is_weight ? codes : kNone;
     const auto [entry, is_new] = parameters_.try_emplace({owner, data.dtype(), std::string(as_text(data.bytes()))});
     if (is_new) {
       const BodyId body = builder_.body();
@@ -83,6 +88,17 @@ class Lowerer {
     if (is_new) {
       entry->second = real_like(id, "_dq");
       add_linear("DequantizeLinear", codes, entry->second, codes);
+    }
+    return entry->second;
+  }
+
+  /// ONNX Runtime's integer kernels take no 4-bit weights, but it folds a Cast to 8 bits as it loads the model.
+  ValueId widened(ValueId packed) {
+    const auto [entry, is_new] = widened_.try_emplace({packed, builder_.body()});
+    if (is_new) {
+      entry->second = builder_.add_like(packed, "_int8");
+      graph_.values[entry->second].dtype = DType::Int8;
+      add_cast(packed, entry->second);
     }
     return entry->second;
   }
@@ -132,8 +148,12 @@ class Lowerer {
   void dequantize_inputs(NodeId id, const Traits& traits) {
     builder_.enter(graph_.nodes[id].body);
     std::vector<ValueId> inputs = graph_.nodes[id].inputs;
-    if (target_.requantizes_float_layers && traits.kind == OpKind::Layer && codes_of(inputs[0]) == kNone) {
+    if (target_.requantizes_float_layers && traits.kind == OpKind::Layer && codes_of(inputs[0]) == kNone &&
+        was_codes(inputs[0])) {
       inputs[0] = shielded(inputs[0]);
+    }
+    if (traits.kind == OpKind::Layer && codes_of(inputs[0]) != kNone && graph_.values[inputs[1]].dtype == DType::Int4) {
+      inputs[1] = widened(inputs[1]);
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
       const ValueId codes = codes_of(inputs[i]);
@@ -142,9 +162,28 @@ class Lowerer {
     graph_.nodes[id].inputs = inputs;
   }
 
-  /// A copy that no optimiser removes: the Sum of one term. It hides from a float layer that its input was codes.
+  /// ONNX Runtime copies conversions across float moves. Once QuantizeLinear can name its output's type, the copies
+  /// do, and x86 builds then fail to load them when they turn int8 into uint8.
+  void shield_moves(const std::vector<Traits>& all) {
+    const auto converts = [&](NodeId id) { return id != kNone && is_conversion(graph_.nodes[id]); };
+    for (NodeId id = 0; id < std::ssize(all); ++id) {
+      if (!converts(id)) continue;
+      const ValueId from = graph_.nodes[id].inputs[0];
+      const ValueId to = graph_.nodes[id].outputs[0];
+      if (graph_.values[from].dtype != DType::Int8 || codes_of(to) != kNone) continue;
+      for (const Use& use : uses_.readers(to)) {
+        const Node& reader = graph_.nodes[use.node];
+        if (all[use.node].kind != OpKind::Move || use.index != 0 || converts(uses_.only_reader(reader.outputs.at(0))))
+          continue;
+        builder_.enter(reader.body);
+        const ValueId copy = shielded(to);
+        graph_.nodes[use.node].inputs[0] = copy;
+      }
+    }
+  }
+
+  /// A copy that no optimiser removes: the Sum of one term. It hides from a float node that its input was codes.
   ValueId shielded(ValueId id) {
-    if (!was_codes(id)) return id;
     const ValueId copy = builder_.add_like(id, "_float");
     builder_.add(Node{"Sum", {id}, {copy}});
     return copy;
@@ -168,6 +207,7 @@ class Lowerer {
   ValueId known_values_ = static_cast<ValueId>(graph_.values.size());
   std::map<ValueId, ValueId> moved_;
   std::map<std::pair<ValueId, BodyId>, ValueId> reals_;
+  std::map<std::pair<ValueId, BodyId>, ValueId> widened_;
   std::map<std::tuple<ValueId, DType, std::string>, ValueId> parameters_;
 };
 

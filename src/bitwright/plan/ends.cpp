@@ -1,0 +1,50 @@
+#include "bitwright/plan/ends.h"
+
+namespace bitwright {
+namespace {
+
+/// For each node, whether one of `layers` lies on a path that leads to it, or else away from it.
+std::vector<bool> beyond(const Graph& graph, const std::vector<bool>& layers, bool forward) {
+  std::vector<bool> reached(graph.values.size());
+  std::vector<bool> found(graph.nodes.size());
+  for (NodeId step = 0; step < graph.node_count(); ++step) {
+    const NodeId id = forward ? step : graph.node_count() - 1 - step;
+    const Node& node = graph.nodes[id];
+    found[id] = std::ranges::any_of(forward ? node.inputs : node.outputs,
+                                    [&](ValueId value) { return value != kNone && reached[value]; });
+    if (!found[id] && !layers[id]) continue;
+    for (const ValueId value : forward ? node.outputs : node.inputs) {
+      if (value != kNone) reached[value] = true;
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+bool is_tiny_layer(const Graph& graph, const Node& node, const Traits& traits) {
+  constexpr int64_t kMostWeights = 48;
+  return traits.kind == OpKind::Layer && graph.constant(node.inputs[traits.find(Role::Weight)])->size() <= kMostWeights;
+}
+
+std::vector<Decision> default_decisions(const Graph& graph, const Format& format, const Precision& precision) {
+  if (precision.ends.empty()) return std::vector<Decision>(graph.nodes.size(), {precision.name});
+  std::vector<bool> layers;
+  std::vector<bool> depthwise;
+  for (const Node& node : graph.nodes) {
+    const Traits traits = format.traits(graph, node);
+    layers.push_back(traits.weighted() && !is_tiny_layer(graph, node, traits));
+    // Also with a channel multiplier, each filter reads one channel.
+    depthwise.push_back(traits.groups > 1 && traits.groups == traits.input_channels);
+  }
+  const std::vector<bool> after_layer = beyond(graph, layers, true);
+  const std::vector<bool> before_layer = beyond(graph, layers, false);
+  std::vector<Decision> decisions;
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    const bool inner = layers[id] && !depthwise[id] && after_layer[id] && before_layer[id];
+    decisions.push_back({inner ? precision.name : precision.ends});
+  }
+  return decisions;
+}
+
+}  // namespace bitwright

@@ -1,0 +1,17 @@
+// The layers that cannot afford narrow weights.
+#pragma once
+
+#include "bitwright/plan/choices.h"
+#include "bitwright/plan/format.h"
+#include "bitwright/plan/target.h"
+
+namespace bitwright {
+
+/// Whether it is a layer with so few weights that quantizing them saves nothing.
+bool is_tiny_layer(const Graph& graph, const Node& node, const Traits& traits);
+
+/// `precision` for the inner layers. If it has `ends`, that is for all other nodes: the first and the last layers,
+/// depthwise and tiny ones, and what has no weights.
+std::vector<Decision> default_decisions(const Graph& graph, const Format& format, const Precision& precision);
+
+}  // namespace bitwright
