@@ -10,21 +10,26 @@ namespace {
 
 /// What a position counts where the float model clamps it. Elsewhere it counts 1 more.
 constexpr double kClampedWeight = 0.01;
-/// Samples in one chunk run side by side, and do not see each other's errors. Chunks grow as the means settle.
-constexpr size_t kFirstChunk = 4;
+/// Samples in one chunk run side by side, and do not see each other's errors. Each layer amplifies that lag, as it does
+/// any preference for later samples, so a chunk stays small beside the number of samples before it.
+constexpr size_t kSmallestChunk = 4;
 constexpr size_t kLargestChunk = 32;
-/// Earlier samples count less, as the layers before have not found their own corrections yet.
-constexpr double kSettlingSamples = 16;
+constexpr size_t kChunksBehind = 8;
 
-struct WeightedMean {
-  double sum = 0;
+/// Weighted sums over the positions of one channel.
+struct ChannelError {
+  double error = 0;    ///< Float minus quantized.
+  double applied = 0;  ///< The offsets that later layers were given.
   double weight = 0;
 
-  WeightedMean operator+(const WeightedMean& other) const { return {sum + other.sum, weight + other.weight}; }
-  float value() const { return weight > 0 ? static_cast<float>(sum / weight) : 0; }
+  ChannelError operator+(const ChannelError& other) const {
+    return {error + other.error, applied + other.applied, weight + other.weight};
+  }
+  float mean_error() const { return weight > 0 ? static_cast<float>(error / weight) : 0; }
+  float mean_applied() const { return weight > 0 ? static_cast<float>(applied / weight) : 0; }
 };
-/// Float minus quantized, by layer and channel.
-using Errors = std::vector<std::vector<WeightedMean>>;
+/// By layer and channel.
+using Errors = std::vector<std::vector<ChannelError>>;
 
 /// What is kept of a layer's float output: a byte per element, and sums per channel.
 struct Reference {
@@ -54,15 +59,18 @@ class SideBySide {
         rounded_(taps.rounded, {.probes = rounded_probes(), .integer_kernels = false, .in_line = true}) {}
 
   /// One sample's errors. Each layer passes on its output corrected by those and the `earlier` ones.
-  Errors errors(const Sample& sample, double importance, const Errors& earlier) const {
+  Errors errors(const Sample& sample, const Errors& earlier) const {
     std::vector<Reference> references(layers_.size());
     exact_.observe(sample, [&](const Probed& probed) { remember(probed, references); });
     Errors own(layers_.size());
     rounded_.observe(sample, [&](const Probed& probed) {
       const size_t i = probed.index;
-      own[i] = measure(probed, std::move(references[i]), importance);
+      own[i] = measure(probed, std::move(references[i]));
       std::vector<float> offsets(own[i].size());
-      for (size_t c = 0; c < offsets.size(); ++c) offsets[c] = (earlier[i][c] + own[i][c]).value();
+      for (size_t c = 0; c < offsets.size(); ++c) {
+        offsets[c] = (earlier[i][c] + own[i][c]).mean_error();
+        own[i][c].applied = own[i][c].weight * offsets[c];
+      }
       shift_channels(probed.values, run_length(layers_[i], probed.shape), offsets, probed.replacement.data());
     });
     return own;
@@ -107,16 +115,16 @@ class SideBySide {
   }
 
   /// A sample says nothing where rounding changed a shape, as after a threshold, or where a sum is not finite.
-  std::vector<WeightedMean> measure(const Probed& probed, Reference reference, double importance) const {
+  std::vector<ChannelError> measure(const Probed& probed, Reference reference) const {
     const LayerTap& layer = layers_[probed.index];
-    std::vector<WeightedMean> errors(layer.channels);
+    std::vector<ChannelError> errors(layer.channels);
     if (reference.sums.empty() || reference.shape != probed.shape) return errors;
     const std::vector<MarkedSum> sums = sums_of(layer, probed.values, reference);
     const double positions = static_cast<double>(probed.values.size()) / static_cast<double>(layer.channels);
     for (size_t c = 0; c < layer.channels; ++c) {
       const MarkedSum& exact = reference.sums[c];
       const double sum = exact.marked - sums[c].marked + kClampedWeight * (exact.all - sums[c].all);
-      if (std::isfinite(sum)) errors[c] = {importance * sum, importance * (exact.marks + kClampedWeight * positions)};
+      if (std::isfinite(sum)) errors[c] = {.error = sum, .weight = exact.marks + kClampedWeight * positions};
     }
     return errors;
   }
@@ -138,14 +146,14 @@ Errors mean_errors(const LayerTaps& taps, const Samples& samples, const Workers&
   Errors total;
   for (const LayerTap& layer : taps.layers) total.emplace_back(layer.channels);
   for (size_t first = 0; first < samples.count;) {
-    const size_t count = std::min(std::clamp(first / 8 * 4, kFirstChunk, kLargestChunk), samples.count - first);
-    const double importance = std::min(1.0, static_cast<double>(first + kFirstChunk) / kSettlingSamples);
+    const size_t count =
+        std::min(std::clamp(first / kChunksBehind, kSmallestChunk, kLargestChunk), samples.count - first);
     const Errors earlier = total;
     workers.report("correcting", first, samples.count);
     workers.for_each_then("", count, [&](size_t i) {
       const Sample sample = samples.read(first + i);
       try {
-        return [&total, own = models.errors(sample, importance, earlier)] { add_to(total, own); };
+        return [&total, own = models.errors(sample, earlier)] { add_to(total, own); };
       } catch (const Error& failure) {
         throw error("{}: {}", samples.name(first + i), failure.what());
       }
@@ -168,7 +176,10 @@ Graph correct_biases(Graph rounded, const Graph& exact, const Plan& plan, const 
   for (size_t i = 0; i < errors.size(); ++i) {
     Tensor& bias = rounded.values[taps.layers[i].bias].data;
     std::vector<float> moved = bias.to_vector<float>();
-    for (size_t c = 0; c < moved.size(); ++c) moved[c] += errors[i][c].value();
+    // Later layers have adapted to the offsets that they saw, which differ a little from the final mean.
+    const bool last = i + 1 == errors.size();
+    for (size_t c = 0; c < moved.size(); ++c)
+      moved[c] += last ? errors[i][c].mean_error() : errors[i][c].mean_applied();
     bias = Tensor(bias.shape(), std::move(moved));
   }
   return rounded;
