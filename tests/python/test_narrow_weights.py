@@ -7,7 +7,7 @@ import onnx
 import pytest
 import test_tflite_quantize as lite
 from ai_edge_litert import schema_py_generated as schema
-from nets import Job, command, net, normal, residual_net
+from nets import Job, command, net, normal, outputs, residual_net, snr
 from tflite_models import SAME, Net
 
 
@@ -107,6 +107,13 @@ def test_litert_runs_odd_sizes(tmp_path, kernels):
     result, report = lite.quantized(model, "--precision", "w4a8", "--target", target, data=data)
     assert [node["precision"] for node in report["nodes"][:4]] == ["int8", "w4a8", "int8", "int8"]
     assert lite.snr(model, result, data[:4], kernels) > 12
+
+
+def test_a_4_bit_tflite_model_converts_to_onnx(tmp_path):
+    model, data = lite.small_cnn(tmp_path / "net.tflite"), normal(32, *lite.IMAGE[1:])
+    result, _ = lite.quantized(model, "--precision", "w4a8", data=data)
+    command("convert", result, "-o", out := tmp_path / "out.onnx")
+    assert snr(lite.real_outputs(result, data)[:, 0], outputs(out, data, exact=True)) > 30
 
 
 def test_circle_holds_4_bit_layers(tmp_path):

@@ -42,8 +42,22 @@ void name_codes(Graph& lowered, const Graph& typed) {
   }
 }
 
+/// Beside int8 activations, 4-bit weights would need an opset in which ONNX Runtime cannot load the model.
+void widen_weights_of_int8_models(Graph& graph) {
+  const auto is_int8_activation = [](const Value& value) {
+    return value.encoding && !value.data && value.dtype == DType::Int8;
+  };
+  if (std::ranges::none_of(graph.values, is_int8_activation)) return;
+  for (Value& value : graph.values) {
+    if (!value.data || !value.encoding || value.dtype != DType::Int4) continue;
+    value.set_data(value.data.cast(DType::Int8));
+    value.encoding->scheme.type = DType::Int8;
+  }
+}
+
 /// A TFLite or Circle model as an ONNX file that ONNX Runtime can load with its default settings.
-Graph exported(const OpenModel& model, bool fake_quantized) {
+Graph exported(OpenModel model, bool fake_quantized) {
+  widen_weights_of_int8_models(model.stored.graph);
   // The runtime must not quantize a fake-quantized model's float layers again.
   Graph graph = whole_onnx_view(model, "cannot be converted", {.requantizes_float_layers = fake_quantized});
   // From opset 21 on, the runtime fails on int8 codes that it has moved past a Transpose. Only 4 and 16 bits need that.
