@@ -23,6 +23,9 @@ USES = {
     "bindings": ["cli"],
 }
 
+# What a folder's tests may include besides: an algorithm is tested on both formats.
+TEST_USES = {"algorithms": ["formats/tflite"]}
+
 # The one folder that may include headers whose names start so.
 HOMES = {
     "hwy/": "numerics",
@@ -46,11 +49,13 @@ def violations(root: Path) -> Iterator[str]:
         if folder not in USES:
             yield f"{file}: {folder}/ has no row in {Path(__file__).name}"
             continue
+        is_test = file.stem.endswith("_test")
+        allowed = reachable(folder).union(TEST_USES.get(folder, []) if is_test else [])
         for header in re.findall(r'^#include [<"](.+?)[>"]', file.read_text(), re.MULTILINE):
             if header.startswith("bitwright/"):
-                if str(Path(header).parent.relative_to("bitwright")) not in reachable(folder):
+                if str(Path(header).parent.relative_to("bitwright")) not in allowed:
                     yield f"{file}: {folder}/ may not include {header}"
-            elif not file.stem.endswith("_test"):
+            elif not is_test:
                 for prefix, home in HOMES.items():
                     if header.startswith(prefix) and folder != home:
                         yield f"{file}: only {home}/ may include {header}"

@@ -15,6 +15,8 @@ CHECK = Path(__file__).parents[2] / "tools/check_layers.py"
         ("data/a.cpp", '"bitwright/runtime/session.h"', 1),
         ("formats/onnx/a.cpp", "<onnx/onnx_pb.h>", 0),
         ("runtime/a.cpp", "<onnx/onnx_pb.h>", 1),
+        ("algorithms/a.cpp", '"bitwright/formats/tflite/format.h"', 1),
+        ("algorithms/a_test.cpp", '"bitwright/formats/tflite/format.h"', 0),
         ("unlisted/a.cpp", "<vector>", 1),
     ],
 )
