@@ -42,7 +42,8 @@ lint: .venv/test.stamp
 	"$(BIN)/python" tools/check_layers.py src/bitwright
 
 tidy: $(BUILD)/build.ninja .venv/test.stamp
-	find src -name '*.cpp' ! -name '*_test.cpp' | xargs -P $(JOBS) -n 4 "$(BIN)/clang-tidy" -p $(BUILD) --quiet
+	find src -name '*.cpp' | xargs -P $(JOBS) -n 4 "$(BIN)/clang-tidy" -p $(BUILD) --quiet
+	"$(BIN)/clang-tidy" --quiet $(shell find tests examples -name '*.cpp') -- -std=c++20 -Isrc
 
 format: .venv/test.stamp
 	@echo clang-format; "$(BIN)/clang-format" -i $(CXX_FILES)
