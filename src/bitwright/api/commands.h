@@ -109,7 +109,8 @@ struct Edits {
   std::string target;                    ///< Whose rules the result is held against; empty for the format's default.
 };
 
-/// Writes the edited model, and returns a line for each of the target's rules that the edits have broken.
+/// Writes the edited model, and returns a line for each of the target's rules that the model broke already and still
+/// does. If the edits break another, it writes nothing and throws an Error of kind Rejected.
 std::vector<std::string> edit(const Model& model, const std::filesystem::path& output, const Edits& edits);
 
 struct TargetSummary {
