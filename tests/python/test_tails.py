@@ -72,3 +72,27 @@ def test_a_tiny_layer_elsewhere_is_integer(tmp_path, nodes):
     text = f"(float[1,16,4,4] x) => (float[1,C,4,4] y) {{ {nodes} }}"
     job = Job(tmp_path, net(text, wide=(16, 16, 1, 1), narrow=(2, 16, 1, 1), last=(32, 2, 1, 1))).quantize()
     assert job.nodes["tiny"]["precision"] == "int8"
+
+
+@pytest.mark.parametrize(("size", "precision"), [(640.0, "float"), (8.0, "int8")])
+def test_an_onnx_join_of_boxes_and_scores_is_float_even_before_a_layer(tmp_path, size, precision):
+    text = """(float[1,16,8,8] x) => (float[1,12,8,8] y, float[1,1,8,8] z) {
+        a = Conv(x, w1) b = Sigmoid(a) boxes = Mul(b, size) c = Conv(x, w2) scores = Sigmoid(c)
+        [join] d = Concat<axis=1>(boxes, scores) y = Transpose<perm=[0,1,3,2]>(d) z = Conv(d, w3) }"""
+    job = Job(tmp_path, net(text, w1=(4, 16, 1, 1), w2=(8, 16, 1, 1), w3=(1, 12, 1, 1), size=size)).quantize()
+    assert job.nodes["join"]["precision"] == precision
+    assert snr(outputs(job.model, job.samples)[:, 4:], outputs(job.out, job.samples)[:, 4:]) > 30
+
+
+@pytest.mark.parametrize(("options", "precision"), [("", "float"), ("--placement full --keep-failed", "int8")])
+def test_a_tflite_join_of_boxes_and_scores_is_float_before_integer_outputs(tmp_path, options, precision):
+    source = Net()
+    x = source.input(lite.IMAGE, name="x")
+    a, scores = (source.op("LOGISTIC", [lite.conv(source, x)], lite.IMAGE) for _ in range(2))
+    boxes = source.op("MUL", [a, np.float32([640])], lite.IMAGE)
+    joined = source.op("CONCATENATION", [scores, boxes], [1, 8, 8, 16], name="join", axis=3)
+    parts = [source.op("SLICE", [joined, [0, 0, 0, first], lite.IMAGE], lite.IMAGE) for first in (0, 8)]
+    model, data = source.save(tmp_path / "net.tflite", parts), normal(32, *lite.IMAGE[1:])
+    result, report = lite.quantized(model, "--output-type", "int8", *options.split(), data=data)
+    assert next(node["precision"] for node in report["nodes"] if node["name"] == "join") == precision
+    assert (lite.snr(model, result, data, "AUTO") > 30) == (precision == "float")

@@ -1,76 +1,169 @@
 #include "bitwright/algorithms/calibrate.h"
 
-#include <set>
+#include <numeric>
 
 #include "bitwright/base/text.h"
+#include "bitwright/ir/patches.h"
 #include "bitwright/numerics/kernels.h"
 #include "bitwright/runtime/session.h"
 
 namespace bitwright {
 namespace {
 
-/// The needed values that the graph computes or is fed.
-std::vector<ValueId> probes_for(const Graph& view, const Needs& needs) {
-  const std::set<std::string_view> wanted(needs.values.begin(), needs.values.end());
-  std::vector<ValueId> probes;
-  const auto consider = [&](const std::vector<ValueId>& ids) {
-    for (const ValueId id : ids) {
-      if (id != kNone && wanted.contains(view.values[id].name)) probes.push_back(id);
-    }
-  };
-  for (BodyId body = 0; body < std::ssize(view.bodies); ++body) consider(view.feeds(body));
-  for (const Node& node : view.nodes) consider(node.outputs);
-  return probes;
-}
+/// This many samples' patches go into the moments together: enough for BLAS, and the same on any number of threads.
+constexpr size_t kBatch = 8;
+constexpr int64_t kMostChannels = 1 << 16;
 
-/// The statistics of one sample, by probe.
-std::vector<ValueStats> observe(const Session& session, const std::vector<std::string>& names, const Samples& samples,
-                                size_t index, bool histograms) {
-  std::vector<ValueStats> seen(names.size());
-  size_t first_nan = names.size();
-  const Sample sample = samples.read(index);
-  try {
-    session.observe(sample, [&](const Probed& probed) {
-      const Extent extent = extent_of(probed.values);
-      if (extent.has_nan) first_nan = std::min(first_nan, probed.index);
-      ValueStats now{.count = probed.values.size(), .range = extent.range};
-      if (histograms) now.histogram = histogram_of(probed.values, extent.range);
-      if (extent.has_infinity) now.infinite_in = samples.name(index);
-      seen[probed.index].merge(now);
+/// What one sample showed.
+struct Seen {
+  std::vector<ValueStats> values;           ///< By probe.
+  std::vector<std::vector<float>> patches;  ///< By layer.
+};
+
+class Calibration {
+ public:
+  Calibration(const Graph& view, const Samples& samples, const Needs& needs, const Workers& workers)
+      : samples_(samples), workers_(workers), stats_{.samples = samples.count} {
+    for (const auto& [name, need] : needs) {
+      stats_.values[name];
+      for (const auto& [key, window] : need.patches) stats_.patches[key] = Moments(window.groups, window.width());
+    }
+    for (BodyId body = 0; body < std::ssize(view.bodies); ++body) probe(view, view.feeds(body), needs);
+    for (const Node& node : view.nodes) probe(view, node.outputs, needs);
+  }
+
+  Stats run(const Graph& view) {
+    if (probes_.empty()) return std::move(stats_);
+    SessionOptions options;
+    for (const Probe& probe : probes_) options.probes.push_back(probe.value);
+    workers_.poll();
+    const Session session(view, options);
+
+    // Patches wait for the end of a round, when the threads turn from samples to layers.
+    const size_t round = layers_.empty() ? samples_.count : (workers_.threads() + kBatch - 1) / kBatch * kBatch;
+    for (size_t first = 0; first < samples_.count; first += round) {
+      const size_t count = std::min(round, samples_.count - first);
+      waiting_.assign(layers_.empty() ? 0 : count, {});
+      workers_.for_each_then(layers_.empty() ? kTask : "", count, [&](size_t offset) {
+        return [this, offset, seen = std::make_shared<Seen>(observe(session, first + offset))] {
+          for (size_t i = 0; i < probes_.size(); ++i) probes_[i].stats->merge(seen->values[i]);
+          if (!layers_.empty()) waiting_[offset] = std::move(seen->patches);
+        };
+      });
+      if (layers_.empty()) break;
+      add_moments();
+      workers_.report(kTask, first + count, samples_.count);
+    }
+    return std::move(stats_);
+  }
+
+ private:
+  static constexpr std::string_view kTask = "calibrating";
+
+  struct Probe {
+    ValueId value;
+    std::string name;
+    const Need* need;
+    ValueStats* stats;
+    size_t first_layer;
+  };
+
+  void probe(const Graph& view, const std::vector<ValueId>& values, const Needs& needs) {
+    for (const ValueId id : values) {
+      const auto found = id == kNone ? needs.end() : needs.find(view.values[id].name);
+      if (found == needs.end()) continue;
+      const auto& [name, need] = *found;
+      probes_.push_back({id, name, &need, &stats_.values[name], layers_.size()});
+      for (const auto& [key, window] : need.patches) layers_.push_back(&stats_.patches[key]);
+    }
+  }
+
+  /// How many patches to take from each sample. Wide ones cost more, and come from smaller images.
+  int64_t patches_per_sample(const Window& window) const {
+    const auto count = static_cast<int64_t>(samples_.count);
+    return window.width() > 600 ? std::max<int64_t>(64, 12288 / count) : std::max<int64_t>(256, 32768 / count);
+  }
+
+  void take(const Probed& probed, const Extent& extent, size_t sample, Seen& seen) const {
+    const Probe& probe = probes_[probed.index];
+    const Need& need = *probe.need;
+    ValueStats now{.count = probed.values.size(), .range = extent.range, .shape = probed.shape};
+    if (need.histogram) now.histogram = histogram_of(probed.values, extent.range);
+    if (extent.has_infinity) now.infinite_in = samples_.name(sample);
+    if (const int rank = static_cast<int>(probed.shape.size()); need.channel_axis && rank > 1) {
+      now.channel_axis = (*need.channel_axis + rank) % rank;
+      if (probed.shape[now.channel_axis] <= kMostChannels) {
+        now.extremes = extremes_of(probed.values, probed.shape, now.channel_axis);
+      }
+    }
+    seen.values[probed.index].merge(now);
+
+    size_t layer = probe.first_layer;
+    for (const auto& [key, window] : need.patches) {
+      std::vector<float>& rows = seen.patches[layer++];
+      // A loop's body shows its values many times in one sample.
+      const int64_t wanted = patches_per_sample(window);
+      const bool full = std::ssize(rows) >= wanted * window.groups * window.width();
+      if (!extent.has_infinity && !full) {
+        append_patches(window, probed.shape, probed.values, wanted, sample * layers_.size() + layer, rows);
+      }
+    }
+  }
+
+  Seen observe(const Session& session, size_t index) const {
+    Seen seen{std::vector<ValueStats>(probes_.size()), std::vector<std::vector<float>>(layers_.size())};
+    size_t first_nan = probes_.size();
+    const Sample sample = samples_.read(index);
+    try {
+      session.observe(sample, [&](const Probed& probed) {
+        const Extent extent = extent_of(probed.values);
+        if (extent.has_nan) first_nan = std::min(first_nan, probed.index);
+        take(probed, extent, index, seen);
+      });
+    } catch (const Error& failure) {
+      throw error("{}: {}", samples_.name(index), failure.what());
+    }
+    if (first_nan < probes_.size()) {
+      const auto infinite = std::ranges::find_if(seen.values, [](const auto& own) { return !own.infinite_in.empty(); });
+      const size_t first_bad = std::min<size_t>(first_nan, infinite - seen.values.begin());
+      throw error(
+          "{}: the float model turns it into NaN, and '{}' is the first observed tensor that is not finite; "
+          "check the preprocessing, or leave the sample out",
+          samples_.name(index), probes_[first_bad].name);
+    }
+    for (ValueStats& own : seen.values) own.moving = MovingRange::of(own.range);
+    return seen;
+  }
+
+  void add_moments() {
+    std::vector<size_t> order(layers_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, std::greater(), [&](size_t layer) { return layers_[layer]->products.size(); });
+    workers_.for_each("", order.size(), [&](size_t turn) {
+      const size_t layer = order[turn];
+      std::vector<float> rows;
+      for (size_t sample = 0; sample < waiting_.size(); ++sample) {
+        const std::vector<float> own = std::move(waiting_[sample][layer]);
+        rows.insert(rows.end(), own.begin(), own.end());
+        if ((sample + 1) % kBatch != 0 && sample + 1 < waiting_.size()) continue;
+        layers_[layer]->add(rows);
+        rows.clear();
+      }
     });
-  } catch (const Error& failure) {
-    throw error("{}: {}", samples.name(index), failure.what());
   }
-  if (first_nan < names.size()) {
-    const auto infinite = std::ranges::find_if(seen, [](const ValueStats& own) { return !own.infinite_in.empty(); });
-    const size_t first_bad = std::min<size_t>(first_nan, infinite - seen.begin());
-    throw error(
-        "{}: the float model turns it into NaN, and '{}' is the first observed tensor that is not finite; "
-        "check the preprocessing, or leave the sample out",
-        samples.name(index), names[first_bad]);
-  }
-  for (ValueStats& own : seen) own.moving = MovingRange::of(own.range);
-  return seen;
-}
+
+  const Samples& samples_;
+  const Workers& workers_;
+  Stats stats_;
+  std::vector<Probe> probes_;
+  std::vector<Moments*> layers_;
+  std::vector<std::vector<std::vector<float>>> waiting_;  ///< Patches, by sample of the round and by layer.
+};
 
 }  // namespace
 
 Stats calibrate(const Graph& view, const Samples& samples, const Needs& needs, const Workers& workers) {
-  Stats stats{.samples = samples.count};
-  for (const std::string& name : needs.values) stats.values[name];
-  const std::vector<ValueId> probes = probes_for(view, needs);
-  if (probes.empty()) return stats;
-  std::vector<std::string> names;
-  for (const ValueId id : probes) names.push_back(view.values[id].name);
-
-  workers.poll();
-  const Session session(view, {.probes = probes});
-  workers.for_each_then("calibrating", samples.count, [&](size_t index) {
-    return [&, seen = observe(session, names, samples, index, needs.histograms)] {
-      for (size_t i = 0; i < seen.size(); ++i) stats.values[names[i]].merge(seen[i]);
-    };
-  });
-  return stats;
+  return Calibration(view, samples, needs, workers).run(view);
 }
 
 }  // namespace bitwright

@@ -1,15 +1,9 @@
 #pragma once
 
 #include "bitwright/data/samples.h"
-#include "bitwright/plan/stats.h"
+#include "bitwright/plan/needs.h"
 
 namespace bitwright {
-
-/// What later stages will read. Each probe costs time, so nothing else is observed.
-struct Needs {
-  std::vector<std::string> values;
-  bool histograms = false;
-};
 
 /// Runs each sample once through `view`, an ONNX graph, side by side on all threads. No activation outlives its sample.
 /// A value that `view` lacks counts as never reached. Throws, naming the sample and the value, on a NaN.

@@ -88,7 +88,12 @@ Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Moni
 }
 
 Graph prepare(Job& job) {
-  if (job.format().name != "onnx") return tflite_format::prepare(job.original());
+  if (job.format().name != "onnx") {
+    Graph graph = tflite_format::prepare(job.original());
+    const bool integer = job.target.precision(job.recipe.precision).activations.has_value();
+    if (!integer || !job.target.ops.contains("MEAN")) return graph;
+    return tflite_format::global_pools_as_means(std::move(graph), job.report.notes);
+  }
   int64_t opset = 0;
   for (const Precision* precision : named_precisions(job)) opset = std::max(opset, precision->opset);
   for (const auto* rules : {&job.recipe.input_type, &job.recipe.output_type}) {

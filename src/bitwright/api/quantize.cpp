@@ -2,10 +2,10 @@
 #include "bitwright/algorithms/calibrate.h"
 #include "bitwright/algorithms/round_weights.h"
 #include "bitwright/api/check.h"
-#include "bitwright/api/sample_split.h"
+#include "bitwright/api/refine.h"
 #include "bitwright/base/text.h"
-#include "bitwright/plan/apply.h"
 #include "bitwright/plan/assign.h"
+#include "bitwright/plan/tails.h"
 
 namespace bitwright {
 
@@ -33,18 +33,21 @@ void require_suffix(const Format& format, const Path& output) {
   }
 }
 
+bool refining(const Job& job) { return job.recipe.effort != "fast"; }
+
 /// Adds to `stats` what the plan needs and they lack. Returns whether that took samples.
 bool complete(Stats& stats, const Job& job, const Graph& graph, const Plan& plan, const Samples& samples) {
-  Needs needs{.histograms = range_method(job.recipe).needs_histograms()};
-  for (const ValueId id : observed_values(graph, plan)) {
-    if (!stats.values.contains(graph.values[id].name)) needs.values.push_back(graph.values[id].name);
-  }
-  if (needs.values.empty()) return false;
+  const bool histograms = range_method(job.recipe).needs_histograms();
+  const Needs needs = unmet(needs_of(graph, job.format(), plan, histograms, refining(job) && samples.count > 0), stats);
+  if (needs.empty()) return false;
   if (samples.count == 0) {
     throw error("{}: the range of '{}' is not known; give samples with --data, or choose --precision w8",
-                job.model.name, needs.values.front());
+                job.model.name, needs.begin()->first);
   }
-  stats.values.merge(calibrate(job.format().to_onnx(graph), samples, needs, job.workers).values);
+  Stats seen = calibrate(job.format().to_onnx(graph), samples, needs, job.workers);
+  seen.values.merge(stats.values);
+  seen.patches.merge(stats.patches);
+  stats = std::move(seen);
   return true;
 }
 
@@ -76,9 +79,10 @@ void require_integer(const Job& job, const Graph& graph, const Plan& plan) {
 
 /// The lowered graph. The float one that it was made from ends with this function.
 Graph build(Job& job, const SampleSplit& samples) {
-  Graph graph = prepare(job);
-  Choices choices = choices_for(job, graph);
   Stats stats = stored_stats(job);
+  const bool refines = refining(job) && (samples.calibration().count > 0 || !stats.patches.empty());
+  Graph graph = refines ? with_biases(prepare(job), job.format()) : prepare(job);
+  Choices choices = choices_for(job, graph);
   job.report.calibration_samples = stats.samples;
 
   Plan plan;
@@ -89,10 +93,10 @@ Graph build(Job& job, const SampleSplit& samples) {
     calibrated |= complete(stats, job, graph, plan, samples.calibration());
     const std::vector<std::string> avoided = avoid_unusable_values(choices, graph, plan, stats);
     append(job.report.warnings, avoided);
-    settled = avoided.empty();
+    const std::vector<std::string> mixed = avoid_mixed_scales(choices, graph, job.format(), plan, stats);
+    append(job.report.notes, mixed);
+    settled = avoided.empty() && mixed.empty();
   }
-  plan = fit(std::move(plan), graph, stats, range_method(job.recipe));
-  round_weights(graph, plan, job.format(), job.workers);
 
   samples.describe(job.report, calibrated);
   if (calibrated && !samples.held_out() && !job.recipe.no_check) {
@@ -101,8 +105,10 @@ Graph build(Job& job, const SampleSplit& samples) {
   }
   append(job.report.warnings, dead_values(graph, plan, stats));
   describe_decisions(job, graph, plan);
+  Graph typed = refines && !stats.patches.empty() ? refine(job, graph, plan, stats, samples)
+                                                  : quantize_quickly(job, std::move(graph), plan, stats);
   job.workers.poll();
-  return job.format().lower(apply(std::move(graph), plan), job.target);
+  return job.format().lower(std::move(typed), job.target);
 }
 
 }  // namespace
@@ -135,10 +141,7 @@ size_t calibrate(const Model& model, const Data& data, const Path& output, const
 
   // Every value is observed, so that the file serves any later choice of target, placement and ranges.
   const Graph graph = prepare(job);
-  Needs needs{.histograms = true};
-  for (const Value& value : graph.values) {
-    if (value.dtype == DType::Float32 && !value.data) needs.values.push_back(value.name);
-  }
+  const Needs needs = all_needs(graph, job.format(), refining(job));
   Stats stats = calibrate(job.format().to_onnx(graph), samples, needs, job.workers);
   stats.model = fingerprint(job.original());
   write_stats(stats, output);

@@ -62,6 +62,7 @@ struct Flow {
   int rank = 0;      ///< Of the output, for all kinds but Move.
   int64_t axis = 0;  ///< For Concat, with each input's size along it.
   Shape sizes;
+  int64_t rivals = 0;  ///< For a softmax: how many elements compete in it, if that is known.
 };
 
 /// The flows that formats have in common, for one node. Each is Blocked if a shape or a constant that it needs is

@@ -100,10 +100,10 @@ class Row {
 
 }  // namespace
 
-float least_error_scale(std::span<const float> row, float widest, Range steps) {
+float least_error_scale(std::span<const float> row, std::span<const float> importance, float widest, Range steps) {
   constexpr int kCandidates = 20;
   // A short block has no tail to clip.
-  const float narrowest = row.size() > 128 ? 0.4F : 0.75F;
+  const float narrowest = row.size() > 128 ? 0.3F : 0.75F;
   std::vector<int32_t> codes(row.size());
   const float zero = 0;
   float best = widest;
@@ -114,7 +114,7 @@ float least_error_scale(std::span<const float> row, float widest, Range steps) {
     float error = 0;
     for (size_t k = 0; k < row.size(); ++k) {
       const float miss = row[k] - static_cast<float>(codes[k]) * scale;
-      error += miss * miss;
+      error += miss * miss * (importance.empty() ? 1 : importance[k]);
     }
     if (error < least) {
       least = error;

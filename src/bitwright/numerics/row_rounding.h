@@ -15,7 +15,8 @@ struct Grid {
 };
 
 /// The scale, at most `widest`, at which rounding and clipping a row err least. It matters for few bits only.
-float least_error_scale(std::span<const float> row, float widest, Range steps);
+/// `importance` weighs each element's error, unless it is empty.
+float least_error_scale(std::span<const float> row, std::span<const float> importance, float widest, Range steps);
 
 /// Moves a row onto its grid. The row holds `channels` input channels at each of its kernel's positions.
 ///

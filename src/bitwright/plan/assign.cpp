@@ -259,12 +259,16 @@ Plan assign(const Graph& graph, const Format& format, const Target& target, cons
 std::vector<ValueId> observed_values(const Graph& graph, const Plan& plan) {
   std::set<ValueId> values;
   for (const Quantizer& quantizer : plan.quantizers) {
-    if (const auto* observed = std::get_if<Observed>(&quantizer.source)) {
-      values.insert(observed->values.begin(), observed->values.end());
-    }
+    for (const ValueId id : observed_values(graph, quantizer)) values.insert(id);
   }
-  std::erase_if(values, [&](ValueId id) { return graph.constant(id) != nullptr; });
   return {values.begin(), values.end()};
+}
+
+std::vector<ValueId> observed_values(const Graph& graph, const Quantizer& quantizer) {
+  const auto* observed = std::get_if<Observed>(&quantizer.source);
+  std::vector<ValueId> values = observed != nullptr ? observed->values : std::vector<ValueId>{};
+  std::erase_if(values, [&](ValueId id) { return graph.constant(id) != nullptr; });
+  return values;
 }
 
 }  // namespace bitwright

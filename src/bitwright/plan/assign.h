@@ -12,5 +12,6 @@ Plan assign(const Graph& graph, const Format& format, const Target& target, cons
 
 /// The computed values whose statistics fit() will read, in the order of their ids.
 std::vector<ValueId> observed_values(const Graph& graph, const Plan& plan);
+std::vector<ValueId> observed_values(const Graph& graph, const Quantizer& quantizer);
 
 }  // namespace bitwright

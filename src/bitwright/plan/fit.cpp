@@ -19,19 +19,21 @@ Range estimate(const ValueStats& seen, const Scheme& scheme, const RangeMethod& 
   }
 }
 
-Encoding fit_observed(const Quantizer& quantizer, const Graph& graph, const Stats& stats, const RangeMethod& method) {
+Encoding fit_observed(const Quantizer& quantizer, const Graph& graph, const Stats& stats, const RangeMethod& method,
+                      Range given) {
   const Scheme& scheme = quantizer.encoding.scheme;
   const std::vector<ValueId>& values = std::get<Observed>(quantizer.source).values;
   if (!scheme.granularity.per_tensor()) {
     return encode(scheme, block_ranges(graph.values[values.at(0)].data, scheme.granularity));
   }
-  Range range;
+  Range range = given;
   for (const ValueId id : values) {
     const Value& value = graph.values[id];
     if (value.data) {
       range = range.hull(block_ranges(value.data, {}).at(0));
       continue;
     }
+    if (!given.empty()) continue;
     const ValueStats& seen = stats.values.at(value.name);
     const bool whole = method.kind == RangeMethod::Kind::Auto && std::ranges::count(graph.main().inputs, id) > 0;
     const Range own = whole ? seen.range : estimate(seen, scheme, method);
@@ -64,8 +66,10 @@ void fit_bias(Encoding& bias, const Tensor& data, float input_scale, Encoding& w
 
 Plan fit(Plan plan, const Graph& graph, const Stats& stats, const RangeMethod& method) {
   auto& all = plan.quantizers;
-  for (Quantizer& own : all) {
-    if (std::holds_alternative<Observed>(own.source)) own.encoding = fit_observed(own, graph, stats, method);
+  for (size_t id = 0; id < all.size(); ++id) {
+    if (!std::holds_alternative<Observed>(all[id].source)) continue;
+    all[id].encoding =
+        fit_observed(all[id], graph, stats, method, id < method.given.size() ? method.given[id] : Range{});
   }
   for (Quantizer& own : all) {
     if (const auto* same = std::get_if<SameAs>(&own.source)) {

@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::string_view kKind = "statistics";
 constexpr int kVersion = 1;
-constexpr std::string_view kCounts = "counts/";  // every value has this entry
+constexpr std::string_view kCounts = "counts/";    // every value has this entry
+constexpr std::string_view kPatches = "patches/";  // and every layer this one
 
 uint64_t hashed(uint64_t hash, std::span<const std::byte> bytes) {
   for (size_t i = 0; i < bytes.size(); i += sizeof(uint64_t)) {
@@ -36,7 +37,55 @@ void store(Archive& archive, const std::string& name, const ValueStats& stats) {
   archive["range/" + name] = Tensor::list<float>({stats.range.min, stats.range.max});
   archive["moving/" + name] = Tensor::list<double>({moving.min_sum, moving.max_sum, moving.weight});
   archive["histogram/" + name] = Tensor::list(stats.histogram.counts);
+  archive["shape/" + name] = Tensor::list(stats.shape);
+  archive["channels/" + name] =
+      Tensor::list<int64_t>({stats.channel_axis, static_cast<int64_t>(stats.extremes.samples)});
+  std::vector<float> tails;
+  for (const Tail& tail : stats.extremes.tails) {
+    tails.push_back(tail.count);
+    tails.insert(tails.end(), tail.peaks.begin(), tail.peaks.end());
+  }
+  archive["extremes/" + name] = Tensor::list(std::move(tails));
   archive["infinite/" + name] = Tensor::list<uint8_t>({stats.infinite_in.begin(), stats.infinite_in.end()});
+}
+
+void store(Archive& archive, const std::string& key, Moments moments) {
+  archive[std::string(kPatches) + key] =
+      Tensor::list<int64_t>({moments.groups, moments.width, static_cast<int64_t>(moments.count)});
+  archive["sums/" + key] = Tensor::list(std::move(moments.sums));
+  archive["products/" + key] = Tensor::list(std::move(moments.products));
+}
+
+Moments load_moments(const Archive& archive, const std::string& key) {
+  const auto sizes = entry<int64_t>(archive, std::string(kPatches) + key, 3);
+  const int64_t columns = element_count({sizes[0], sizes[1]});
+  const auto sums = entry<double>(archive, "sums/" + key, columns);
+  const auto products = entry<float>(archive, "products/" + key, element_count({columns, sizes[1] + 1}) / 2);
+  if (columns == 0 || !std::ranges::all_of(sums, [](double sum) { return std::isfinite(sum); }))
+    throw error("the entry of '{}' is damaged", key);
+  Moments moments(sizes[0], sizes[1]);
+  moments.count = sizes[2];
+  std::ranges::copy(sums, moments.sums.begin());
+  std::ranges::copy(products, moments.products.begin());
+  return moments;
+}
+
+void load_channels(const Archive& archive, const std::string& name, ValueStats& stats) {
+  constexpr size_t kStride = 1 + Tail::kKept;
+  const auto shape = entry<int64_t>(archive, "shape/" + name);
+  const auto channels = entry<int64_t>(archive, "channels/" + name, 2);
+  const auto tails = entry<float>(archive, "extremes/" + name);
+  stats.shape = {shape.begin(), shape.end()};
+  element_count(stats.shape);
+  stats.channel_axis = static_cast<int>(channels[0]);
+  stats.extremes = {std::vector<Tail>(tails.size() / kStride), static_cast<uint64_t>(channels[1])};
+  const bool fits = channels[0] >= 0 && channels[0] < std::ssize(shape) && channels[1] > 0 &&
+                    tails.size() == 2 * kStride * static_cast<size_t>(shape[channels[0]]);
+  if (!tails.empty() && !fits) throw error("the entry of '{}' is damaged", name);
+  for (size_t i = 0; i < stats.extremes.tails.size(); ++i) {
+    stats.extremes.tails[i].count = tails[i * kStride];
+    std::copy_n(&tails[i * kStride + 1], Tail::kKept, stats.extremes.tails[i].peaks.begin());
+  }
 }
 
 ValueStats load(const Archive& archive, const std::string& name) {
@@ -45,11 +94,12 @@ ValueStats load(const Archive& archive, const std::string& name) {
   const auto moving = entry<double>(archive, "moving/" + name, 3);
   const auto bins = entry<uint64_t>(archive, "histogram/" + name);
   const auto sample = entry<uint8_t>(archive, "infinite/" + name);
-  const ValueStats stats{counts[0],
-                         {range[0], range[1]},
-                         {moving[0], moving[1], moving[2]},
-                         {static_cast<uint32_t>(counts[1]), {bins.begin(), bins.end()}},
-                         {sample.begin(), sample.end()}};
+  ValueStats stats{counts[0],
+                   {range[0], range[1]},
+                   {moving[0], moving[1], moving[2]},
+                   {static_cast<uint32_t>(counts[1]), {bins.begin(), bins.end()}},
+                   {sample.begin(), sample.end()}};
+  load_channels(archive, name, stats);
   const bool seen = stats.range != Range{};
   if (counts[1] > Histogram::kBins || counts[1] + bins.size() > Histogram::kBins ||
       (seen && !(stats.range.finite() && stats.moving.range().finite()))) {
@@ -96,6 +146,7 @@ uint64_t fingerprint(const Graph& graph) {
 void write_stats(const Stats& stats, const Path& path) {
   Archive archive{{"model", Tensor::scalar(stats.model)}, {"samples", Tensor::scalar(stats.samples)}};
   for (const auto& [name, own] : stats.values) store(archive, name, own);
+  for (const auto& [key, own] : stats.patches) store(archive, key, own);
   write_archive(archive, kKind, kVersion, path);
 }
 
@@ -105,6 +156,10 @@ Stats read_stats(const Path& path) {
     const Archive archive = parse_archive(bytes, kKind, kVersion);
     Stats stats{entry<uint64_t>(archive, "model", 1)[0], entry<uint64_t>(archive, "samples", 1)[0]};
     for (const auto& [key, tensor] : archive) {
+      if (key.starts_with(kPatches)) {
+        const std::string own = key.substr(kPatches.size());
+        stats.patches[own] = load_moments(archive, own);
+      }
       if (!key.starts_with(kCounts)) continue;
       const std::string name = key.substr(kCounts.size());
       stats.values[name] = load(archive, name);

@@ -98,8 +98,13 @@ Flow move_blocks(const NodeFlow& n) {
   return n.shuffled({x[0], block, block, depth, x[2], x[3]}, {0, 3, 4, 1, 5, 2});
 }
 
+Flow softmax(const NodeFlow& f) {
+  return {.rivals = std::max<int64_t>(f.size(f.node().input(0), f.node().get<int64_t>("axis", -1)), 0)};
+}
+
 const FlowTable& table() {
   static const FlowTable rows{
+      {softmax, {"Softmax"}},
       {layer, {"Conv", "ConvTranspose", "Gemm", "MatMul"}},
       {pointwise, {"Abs", "Identity", "LeakyRelu", "Neg", "Relu"}},
       {clip, {"Clip"}},

@@ -94,6 +94,10 @@ Flow move_blocks(const NodeFlow& n) {
   return n.shuffled(parts, {0, 1, 3, 2, 4, 5});
 }
 
+Flow softmax(const NodeFlow& f) {
+  return {.rivals = f.node().get<float>("beta") >= 1 ? std::max<int64_t>(f.size(f.node().input(0), -1), 0) : 0};
+}
+
 const FlowTable& table() {
   static const FlowTable rows{
       {layer, {"BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}},
@@ -113,6 +117,7 @@ const FlowTable& table() {
       {slice, {"SLICE"}},
       {strided_slice, {"STRIDED_SLICE"}},
       {gather, {"GATHER"}},
+      {softmax, {"SOFTMAX"}},
       {move_blocks, {"DEPTH_TO_SPACE", "SPACE_TO_DEPTH"}},
   };
   return rows;

@@ -65,4 +65,29 @@ Graph prepare(Graph graph) {
   return split_shared_constants(tidy(std::move(graph)));
 }
 
+Graph global_pools_as_means(Graph graph, std::vector<std::string>& notes) {
+  constexpr int64_t kValid = 1;
+  Builder builder(graph);
+  for (Node& node : graph.nodes) {
+    if (!node.is("AVERAGE_POOL_2D") || node.input(0) == kNone || node.get<int64_t>(kFused) != 0) continue;
+    const Shape input = sizes_of(graph.values[node.inputs[0]].shape.value_or(Dims{}));
+    if (input.size() != 4 || node.get<int64_t>("padding") != kValid || input[1] != node.get<int64_t>("filter_height") ||
+        input[2] != node.get<int64_t>("filter_width")) {
+      continue;
+    }
+    const Label label = graph.label(node);
+    builder.enter(node.body);
+    const ValueId axes = builder.constant("image_axes", Tensor::list<int32_t>({1, 2}));
+    node = {.op = "MEAN",
+            .inputs = {node.inputs[0], axes},
+            .outputs = node.outputs,
+            .attributes = {{"keep_dims", int64_t{1}}},
+            .body = node.body,
+            .absorbed = {label}};
+    notes.push_back(
+        fmt::format("the AVERAGE_POOL_2D '{}' became a MEAN, which is more accurate as integers", label.name));
+  }
+  return graph;
+}
+
 }  // namespace bitwright::tflite_format

@@ -9,4 +9,8 @@ namespace bitwright::tflite_format {
 /// Ranges left over from training are dropped, as calibration measures them anew.
 Graph prepare(Graph graph);
 
+/// Turns each average pool over a whole image into a MEAN. An integer pool must keep its input's scale, which is far
+/// too coarse for an average and can be most of a classifier's error. A MEAN has a scale of its own.
+Graph global_pools_as_means(Graph graph, std::vector<std::string>& notes);
+
 }  // namespace bitwright::tflite_format
