@@ -61,7 +61,7 @@ def test_a_shared_bias_is_stored_once_per_input_scale(tmp_path):
 def test_a_transposed_convolution_has_scales_along_its_outputs(tmp_path, options, groups, width, scales):
     text = f"(float[1,16,4,4] x) => (float[1,C,6,6] y) {{ [up] y = ConvTranspose<group={groups}>(x, w, b) }}"
     weight = normal(16, width, 3, 3) * np.geomspace(1, 30, width, dtype="f")[:, None, None]
-    job = Job(tmp_path, net(text, w=weight, b=(groups * width,))).quantize(*options.split())
+    job = Job(tmp_path, net(text, w=weight, b=(groups * width,))).quantize("--effort", "fast", *options.split())
     codes, scale, _ = job.operand("up", 1)
     assert scale.size == scales
     assert (np.abs(codes).max(axis=(0, 2, 3)) == 127).sum() == scales

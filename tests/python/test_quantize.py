@@ -34,7 +34,7 @@ def test_the_result_is_accurate(job, options, least):
     ("target", "activations"), [("onnxruntime-arm", np.int8), ("onnxruntime-vnni", np.uint8), ("tensorrt", np.int8)]
 )
 def test_targets_for_other_hardware_use_whole_weights(job, target, activations):
-    assert job.quantize("--target", target, "--keep-failed").snr(exact=True) > 28
+    assert job.quantize("--target", target, "--effort", "fast", "--keep-failed").snr(exact=True) > 28
     assert job.operand("middle", 0)[2].dtype == activations
     assert (np.abs(job.operand("middle", 1)[0]).max(axis=(1, 2, 3)) == 127).all()
 

@@ -118,6 +118,23 @@ def test_micro_is_integer_throughout(tmp_path, precision):
     assert snr(model, result, data[:4], "MICRO") > 25
 
 
+@pytest.mark.parametrize(("precision", "least_db"), [("int8", 25), ("uint8", 25), ("int16", 55)])
+def test_circle_is_simulated_and_runs_on_onert_where_that_is_sound(tmp_path, precision, least_db):
+    model, data = small_cnn(tmp_path / "net.tflite"), normal(32, *IMAGE[1:])
+    np.save(tmp_path / "data.npy", data)
+    circle, result, report = tmp_path / "net.circle", tmp_path / "out.circle", tmp_path / "report.json"
+    command("convert", model, "-o", circle)
+    options = ["--precision", precision, "--data", tmp_path / "data.npy", "--report", report]
+    command("quantize", circle, "-o", result, *options)
+    assert "simulated" in json.loads(report.read_text())["runtime"]
+    assert json.loads(report.read_text())["outputs"][0]["snr_db"] > least_db
+    if precision == "uint8":
+        session = pytest.importorskip("onert.infer").session(str(result))
+        actual = np.array([session.infer([sample[None]])[0].copy() for sample in data[:4]])
+        expected = real_outputs(model, data[:4])
+        assert np.sum((actual - expected) ** 2) < np.sum(expected**2) / 300
+
+
 def between_layers(op):
     """The op's output and its shape, given a net and two images."""
     same = IMAGE
