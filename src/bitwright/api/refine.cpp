@@ -12,7 +12,13 @@
 namespace bitwright {
 namespace {
 
-constexpr size_t kSecondPassSamples = 64;
+/// The second pass costs three float passes a sample. It matters most in small networks, which can afford more.
+size_t second_pass_samples(const Graph& graph) {
+  constexpr int64_t kSmallNetwork = 4'000'000;
+  int64_t weights = 0;
+  for (const Value& value : graph.values) weights += value.data.size();
+  return weights <= kSmallNetwork ? 64 : 24;
+}
 
 Samples some(const Samples& samples, size_t most, uint64_t seed) {
   std::vector<size_t> order = Random(seed).permutation(samples.count);
@@ -49,7 +55,7 @@ Graph refine(Job& job, const Graph& graph, const Plan& plan, Stats& stats, const
   std::vector<Graph> entrants{apply(rounded, fitted)};
   if (samples.evaluation().count == 0) return entrants[0];
   if (has_activations && samples.calibration().count > 0) {
-    const Samples subset = some(samples.calibration(), kSecondPassSamples, job.recipe.seed + 2);
+    const Samples subset = some(samples.calibration(), second_pass_samples(graph), job.recipe.seed + 2);
     rounded = correct_biases(std::move(rounded), exact, fitted, format, subset, job.workers);
     fit_biases(fitted, rounded);
     entrants.push_back(apply(std::move(rounded), fitted));

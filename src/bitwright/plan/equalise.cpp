@@ -48,7 +48,7 @@ std::vector<float> headroom(std::span<const Tail> tails) {
   }
   const auto typical = static_cast<float>(std::sqrt(squares / std::max(active, 1.0)));
   std::vector<float> room;
-  for (const Tail& tail : tails) room.push_back(3 * typical / std::cbrt(tail.count + 1));
+  for (const Tail& tail : tails) room.push_back(10 * typical / std::pow(tail.count + 1, 0.45F));
   return room;
 }
 

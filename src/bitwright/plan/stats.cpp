@@ -138,6 +138,10 @@ uint64_t fingerprint(const Graph& graph) {
     }
     for (const auto& [key, attribute] : node.attributes) {
       if (const auto* data = std::get_if<Tensor>(&attribute)) hash = hashed(hash, data->bytes().view);
+      if (const auto* sizes = std::get_if<Shape>(&attribute)) hash = hashed(hash, std::as_bytes(std::span(*sizes)));
+      if (const auto* number = std::get_if<int64_t>(&attribute))
+        hash = hashed(hash, std::as_bytes(std::span(number, 1)));
+      if (const auto* real = std::get_if<float>(&attribute)) hash = hashed(hash, std::as_bytes(std::span(real, 1)));
     }
   }
   return hash;
