@@ -131,6 +131,24 @@ Range what_a_softmax_sees(const Graph& graph, const Format& format, const Uses& 
   return {std::min(winner - static_cast<float>(std::log(200 * rivals)), 0.0F), Range::kInfinity};
 }
 
+/// Far enough below zero, SiLU and hard swish give zero, however far that is.
+Range what_a_swish_sees(const Graph& graph, const Uses& uses, ValueId value, const Scheme& scheme) {
+  if (uses.returned(value)) return Range::unbounded();
+  if (const NodeId only = uses.only_reader(value); only != kNone) {
+    const bool hard = graph.nodes[only].is("HardSwish") || graph.nodes[only].is("HARD_SWISH");
+    return hard ? Range{-3, Range::kInfinity} : Range::unbounded();
+  }
+  const auto& readers = uses.readers(value);
+  if (readers.size() != 2) return Range::unbounded();
+  const auto [first, second] = std::minmax(readers[0].node, readers[1].node);
+  const Node& gate = graph.nodes[first];
+  const Node& product = graph.nodes[second];
+  const bool silu = (gate.is("Sigmoid") || gate.is("LOGISTIC")) && (product.is("Mul") || product.is("MUL")) &&
+                    uses.only_reader(gate.outputs.at(0)) == second;
+  // At -8 SiLU is within 0.003 of zero, and at -16 within 0.000002.
+  return silu ? Range{-static_cast<float>(scheme.bits), Range::kInfinity} : Range::unbounded();
+}
+
 }  // namespace
 
 std::vector<Range> clipped_ranges(const Graph& graph, const Format& format, const Plan& plan, const Stats& stats,
@@ -146,7 +164,10 @@ std::vector<Range> clipped_ranges(const Graph& graph, const Format& format, cons
     bool any = false;
     for (const ValueId value : values) {
       const ValueStats& seen = stats.values.at(graph.values[value].name);
-      if (values.size() == 1) bounds = bounds.intersection(what_a_softmax_sees(graph, format, uses, value, seen));
+      if (values.size() == 1) {
+        bounds = bounds.intersection(what_a_softmax_sees(graph, format, uses, value, seen))
+                     .intersection(what_a_swish_sees(graph, uses, value, quantizer.encoding.scheme));
+      }
       if (seen.extremes.tails.empty()) {
         unscaled = unscaled.hull(seen.range);
       } else {
