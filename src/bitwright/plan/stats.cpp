@@ -115,7 +115,10 @@ void ValueStats::merge(const ValueStats& later) {
     shape = later.shape;
     channel_axis = later.channel_axis;
   }
+  // Extremes of only some of the samples would pass for those of all.
+  const bool partial = count > 0 && later.count > 0 && (extremes.samples == 0 || later.extremes.samples == 0);
   extremes.merge(later.extremes);
+  if (partial) extremes.tails.clear();
   count += later.count;
   range = range.hull(later.range);
   moving.merge(later.moving);
