@@ -81,6 +81,8 @@ class Calibration {
   /// How many patches to take from each sample. Wide ones cost more, and come from smaller images.
   int64_t patches_per_sample(const Window& window) const {
     const auto count = static_cast<int64_t>(samples_.count);
+    // A depthwise layer's patches are long, but each group's nine weights need few of them.
+    if (window.groups > 1 && window.width() <= 64) return std::max<int64_t>(64, 8192 / count);
     if (window.width() > 2000) return std::max<int64_t>(24, 6144 / count);
     return window.width() > 600 ? std::max<int64_t>(64, 12288 / count) : std::max<int64_t>(256, 32768 / count);
   }
