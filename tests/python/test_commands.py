@@ -150,3 +150,9 @@ def test_files_of_onnx_runtimes_quantizer_are_read(job, form):
     command(*compare, "--min-snr", 90, code=3)
     (output,) = json.loads((job.folder / "report.json").read_text())["outputs"]
     assert output["snr_db"] == pytest.approx(job.snr(), abs=0.1)
+
+
+def test_a_missing_runtime_is_one_clear_line(model, samples_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("BITWRIGHT_ONNXRUNTIME", str(tmp_path / "absent.so"))
+    done = command("quantize", model, "--data", samples_file, "-o", tmp_path / "out.onnx", code=1)
+    assert "cannot load ONNX Runtime" in done.stderr

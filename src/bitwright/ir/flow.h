@@ -63,6 +63,8 @@ struct Flow {
   int64_t axis = 0;  ///< For Concat, with each input's size along it.
   Shape sizes;
   int64_t rivals = 0;  ///< For a softmax: how many elements compete in it, if that is known.
+  enum class Curve : uint8_t { Other, Logistic, HardSwish };
+  Curve curve = Curve::Other;  ///< For the blocked ops that hide what lies far below zero.
 };
 
 /// The flows that formats have in common, for one node. Each is Blocked if a shape or a constant that it needs is

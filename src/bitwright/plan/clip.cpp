@@ -113,11 +113,14 @@ void drop_what_a_relu_hides(const Graph& graph, const Format& format, const Plan
   }
 }
 
+Flow flow_of(const Graph& graph, const Format& format, NodeId id) {
+  return format.flow(graph, graph.nodes[id], [&](ValueId value) { return graph.values[value].static_shape(); });
+}
+
 /// A logit far below the winner counts for nothing, however far that is. The floor lies where all rivals together
 /// would take 0.5% from a winner that is only about the fifth best of a typical row.
 Range what_a_softmax_sees(const Graph& graph, const Format& format, const Uses& uses, ValueId value,
                           const ValueStats& seen) {
-  const ShapeOf shape_of = [&](ValueId id) { return graph.values[id].static_shape(); };
   NodeId id = uses.only_reader(value);
   while (id != kNone && graph.nodes[id].outputs.size() == 1 &&
          format.traits(graph, graph.nodes[id]).kind == OpKind::Move) {
@@ -125,26 +128,28 @@ Range what_a_softmax_sees(const Graph& graph, const Format& format, const Uses& 
     if (format.traits(graph, node).all(node, Role::Data).size() != 1) break;
     id = uses.only_reader(node.outputs[0]);
   }
-  const auto rivals = static_cast<double>(id == kNone ? 0 : format.flow(graph, graph.nodes[id], shape_of).rivals);
+  const auto rivals = static_cast<double>(id == kNone ? 0 : flow_of(graph, format, id).rivals);
   if (rivals < 2 || seen.histogram.counts.empty()) return Range::unbounded();
   const float winner = quantile(seen.histogram, seen.count, std::max(1 - 5 / rivals, 0.1));
   return {std::min(winner - static_cast<float>(std::log(200 * rivals)), 0.0F), Range::kInfinity};
 }
 
 /// Far enough below zero, SiLU and hard swish give zero, however far that is.
-Range what_a_swish_sees(const Graph& graph, const Uses& uses, ValueId value, const Scheme& scheme) {
+Range what_a_swish_sees(const Graph& graph, const Format& format, const Uses& uses, ValueId value,
+                        const Scheme& scheme) {
   if (uses.returned(value)) return Range::unbounded();
+  const auto flow = [&](NodeId id) { return flow_of(graph, format, id); };
   if (const NodeId only = uses.only_reader(value); only != kNone) {
-    const bool hard = graph.nodes[only].is("HardSwish") || graph.nodes[only].is("HARD_SWISH");
+    const bool hard = flow(only).curve == Flow::Curve::HardSwish;
     return hard ? Range{-3, Range::kInfinity} : Range::unbounded();
   }
   const auto& readers = uses.readers(value);
   if (readers.size() != 2) return Range::unbounded();
   const auto [first, second] = std::minmax(readers[0].node, readers[1].node);
-  const Node& gate = graph.nodes[first];
-  const Node& product = graph.nodes[second];
-  const bool silu = (gate.is("Sigmoid") || gate.is("LOGISTIC")) && (product.is("Mul") || product.is("MUL")) &&
-                    uses.only_reader(gate.outputs.at(0)) == second;
+  // Of the ops that take the value itself and its sigmoid, only a product passes a scale through either.
+  const Flow product = flow(second);
+  const bool silu = flow(first).curve == Flow::Curve::Logistic && product.kind == Flow::Kind::Product &&
+                    product.inputs.size() == 2 && uses.only_reader(graph.nodes[first].outputs.at(0)) == second;
   // At -8 SiLU is within 0.003 of zero, and at -16 within 0.000002.
   return silu ? Range{-static_cast<float>(scheme.bits), Range::kInfinity} : Range::unbounded();
 }
@@ -166,7 +171,7 @@ std::vector<Range> clipped_ranges(const Graph& graph, const Format& format, cons
       const ValueStats& seen = stats.values.at(graph.values[value].name);
       if (values.size() == 1) {
         bounds = bounds.intersection(what_a_softmax_sees(graph, format, uses, value, seen))
-                     .intersection(what_a_swish_sees(graph, uses, value, quantizer.encoding.scheme));
+                     .intersection(what_a_swish_sees(graph, format, uses, value, quantizer.encoding.scheme));
       }
       if (seen.extremes.tails.empty()) {
         unscaled = unscaled.hull(seen.range);

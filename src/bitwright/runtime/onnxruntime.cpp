@@ -51,14 +51,14 @@ Library load(const Path& path) {
   // Builds with telemetry start it while the environment is created, before the API can turn it off.
   setenv("ORT_DISABLE_TELEMETRY", "1", 0);
   const OrtApiBase& base = open_library(path);
-  Library library{base.GetVersionString()};
-  const OrtApi* api = is_too_old(library.version) ? nullptr : base.GetApi(kOnnxRuntimeApi);
+  const std::string version = base.GetVersionString();
+  const OrtApi* api = is_too_old(version) ? nullptr : base.GetApi(kOnnxRuntimeApi);
   if (api == nullptr) {
     throw error("{} is ONNX Runtime {}, and 1.{} or later is needed; run 'pip install --upgrade onnxruntime'",
-                path.string(), library.version, kOnnxRuntimeApi);
+                path.string(), version, kOnnxRuntimeApi);
   }
   Ort::InitApi(api);
-  library.environment = Ort::Env(ORT_LOGGING_LEVEL_FATAL, "bitwright");
+  Library library{version, Ort::Env(ORT_LOGGING_LEVEL_FATAL, "bitwright")};
   library.environment.DisableTelemetryEvents();
   return library;
 }

@@ -82,7 +82,6 @@ struct Session::State {
   State(const Path& file, const SessionOptions& options, std::string model_name)
       : name(std::move(model_name)), probed(!options.probes.empty()) {
     try {
-      const Ort::Env& environment = onnxruntime_environment();
       session = Ort::Session(environment, file.c_str(), runtime_options(options));
       input_names = session.GetInputNames();
       output_names = session.GetOutputNames();
@@ -111,6 +110,8 @@ struct Session::State {
 
   std::string name;
   bool probed;
+  /// Loaded first, as even an empty session needs the library to be destroyed.
+  const Ort::Env& environment = onnxruntime_environment();
   Ort::Session session{nullptr};
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;

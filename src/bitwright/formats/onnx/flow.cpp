@@ -104,6 +104,8 @@ Flow softmax(const NodeFlow& f) {
 
 const FlowTable& table() {
   static const FlowTable rows{
+      {[](const NodeFlow&) { return Flow{.curve = Flow::Curve::Logistic}; }, {"Sigmoid"}},
+      {[](const NodeFlow&) { return Flow{.curve = Flow::Curve::HardSwish}; }, {"HardSwish"}},
       {softmax, {"Softmax"}},
       {layer, {"Conv", "ConvTranspose", "Gemm", "MatMul"}},
       {pointwise, {"Abs", "Identity", "LeakyRelu", "Neg", "Relu"}},

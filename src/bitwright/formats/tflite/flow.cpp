@@ -117,6 +117,8 @@ const FlowTable& table() {
       {slice, {"SLICE"}},
       {strided_slice, {"STRIDED_SLICE"}},
       {gather, {"GATHER"}},
+      {[](const NodeFlow&) { return Flow{.curve = Flow::Curve::Logistic}; }, {"LOGISTIC"}},
+      {[](const NodeFlow&) { return Flow{.curve = Flow::Curve::HardSwish}; }, {"HARD_SWISH"}},
       {softmax, {"SOFTMAX"}},
       {move_blocks, {"DEPTH_TO_SPACE", "SPACE_TO_DEPTH"}},
   };
