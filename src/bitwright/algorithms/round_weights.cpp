@@ -28,6 +28,8 @@ class Layer {
     for (int64_t r = 0; r < matrix_.rows(); ++r) matrix_.read_row(weight.values<float>(), r, row(r));
   }
 
+  int bits() const { return encoding_.scheme.bits; }
+
   /// `importance` has an entry per group and column, or none.
   void choose_scales(std::span<const float> importance) {
     if (shared_) return choose_shared_scale();
@@ -37,7 +39,9 @@ class Layer {
         if (encoding_.scheme.bits < 7) {
           const int64_t first = r / group_rows() * matrix_.columns() + b * length_;
           const auto own = importance.empty() ? importance : importance.subspan(first, length_);
-          scale = encoding_.scheme.storable(least_error_scale(block(r, b), own, scale, encoding_.steps(index(r, b))));
+          const float best = least_error_scale(block(r, b), own, scale, encoding_.steps(index(r, b)));
+          // Second-order rounding makes up for rounding far better than for clipping, so it prefers a wider grid.
+          scale = encoding_.scheme.storable(own.empty() ? best : std::min(1.2F * best, scale));
         }
         if (pair_limit_ > 0) scale = scale_for_pairs(block(r, b), scale, pair_limit_);
       }
@@ -155,9 +159,9 @@ class Inputs {
     return result;
   }
 
-  /// The less data there is for the width, the more of the moments is chance.
-  float damping() const {
-    return 0.005F + 0.05F * static_cast<float>(moments_.width) / static_cast<float>(moments_.count);
+  /// The less data there is for the width, the more of the moments is chance. Coarse grids suffer most from that.
+  float damping(int bits) const {
+    return 0.005F + (bits < 7 ? 0.3F : 0.05F) * static_cast<float>(moments_.width) / static_cast<float>(moments_.count);
   }
 
  private:
@@ -185,7 +189,7 @@ void round_with_data(Layer& layer, const Inputs& inputs, const Traits& traits, T
   std::vector<float> lost;
   for (int64_t group = 0; group < traits.groups; ++group) {
     const std::vector<float> own =
-        layer.round_group(group, std::move(moments[group]), inputs.mean(group), inputs.damping());
+        layer.round_group(group, std::move(moments[group]), inputs.mean(group), inputs.damping(layer.bits()));
     lost.insert(lost.end(), own.begin(), own.end());
   }
   if (bias == nullptr) return;

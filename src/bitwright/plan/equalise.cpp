@@ -7,8 +7,13 @@ namespace bitwright {
 namespace {
 
 constexpr float kSmallestFactor = 1.0F / 64;
-/// What a channel gains, the weights that read it lose, as they shrink on their grid. So it goes only most of the way.
-constexpr float kStrength = 0.85F;
+
+/// What a channel gains, the weights that read it lose, as they shrink on their grid. So it goes only most of the way,
+/// and a short way where weights have few bits and are most of the error.
+float strength_of(const Plan& plan) {
+  const auto coarse = [](const Quantizer& quantizer) { return quantizer.encoding.scheme.bits < 7; };
+  return std::ranges::any_of(plan.quantizers, coarse) ? 0.2F : 0.85F;
+}
 
 std::vector<float> factors_of(std::span<const int32_t> groups, std::span<const float> factors) {
   std::vector<float> own;
@@ -83,9 +88,9 @@ class Floors {
   }
 
   /// A group that no tensor spoke for stays as it is.
-  std::vector<float> take() {
+  std::vector<float> take(float strength) {
     std::ranges::replace(factors_, 0.0F, 1.0F);
-    for (float& factor : factors_) factor = std::pow(factor, kStrength);
+    for (float& factor : factors_) factor = std::pow(factor, strength);
     return std::move(factors_);
   }
 
@@ -143,7 +148,7 @@ Equalisation equalise(const Graph& graph, const Format& format, const Plan& plan
       floors.hold_weights(graph.nodes[id], traits);
     }
   }
-  result.factors = floors.take();
+  result.factors = floors.take(strength_of(plan));
   return result;
 }
 
