@@ -63,8 +63,14 @@ struct Traits {
   int64_t output_channels = 0;
   int64_t groups = 1;
   Window window;
-  int bias_slot = -1;  ///< The input that is a layer's bias, or would be if it had one.
-  bool adds = false;   ///< Its output, before any clamp, is the sum of its Data inputs.
+  int bias_slot = -1;       ///< The input that is a layer's bias, or would be if it had one.
+  bool adds = false;        ///< Its output, before any clamp, is the sum of its Data inputs.
+  bool multiplies = false;  ///< The same for their product.
+  bool reshapes = false;    ///< Its output holds its first input's elements, in their order.
+  /// For a norm: the inputs by which its first output is multiplied and then shifted, as its last steps.
+  int gain_slot = -1;
+  int offset_slot = -1;
+  int table_slot = -1;  ///< For a move that picks rows of a constant matrix, such as an embedding: that input.
   /// For a recurrent layer: the Weight input that each Bias input is added to, and the output that repeats its state.
   std::map<int, int> bias_weights;
   int hidden_output = -1;
@@ -74,6 +80,11 @@ struct Traits {
   std::string obstacle;
 
   bool depthwise() const { return groups > 1 && groups == input_channels && groups == output_channels; }
+
+  /// Whether it multiplies the rows along its input's last axis by one matrix.
+  bool dense() const {
+    return kind == OpKind::Layer && window.channels > 0 && window.kernel.empty() && weight_order.size() == 2;
+  }
 
   bool weighted() const { return kind == OpKind::Layer || kind == OpKind::Recurrent; }
 

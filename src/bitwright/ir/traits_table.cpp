@@ -20,6 +20,14 @@ Traits TraitsTable::look_up(const Node& node) const {
   return traits;
 }
 
+bool is_table(const Graph& graph, ValueId id) {
+  constexpr int64_t kLeastElements = 4096;
+  constexpr int64_t kLeastWidth = 16;  // each row needs a scale
+  const Tensor* data = graph.constant(id);
+  return data != nullptr && data->rank() == 2 && data->size() >= kLeastElements && data->shape()[1] >= kLeastWidth &&
+         (is_float(data->dtype()) || graph.values[id].encoding);
+}
+
 void require_plain_bias(const Graph& graph, const Node& node, Traits& traits) {
   const ValueId id = node.input(traits.find(Role::Bias));
   const Tensor* bias = graph.constant(id);

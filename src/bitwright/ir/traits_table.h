@@ -27,6 +27,9 @@ class TraitsTable {
   std::unordered_map<std::string_view, std::pair<OpKind, std::string_view>> rows_;
 };
 
+/// Whether a value is a constant matrix of real numbers, large enough to be worth storing as codes.
+bool is_table(const Graph& graph, ValueId id);
+
 /// Sets the obstacle of a layer whose bias is not one constant per output channel.
 void require_plain_bias(const Graph& graph, const Node& node, Traits& traits);
 

@@ -9,6 +9,8 @@ void ssfrk_(const char* form, const char* triangle, const char* transpose, const
             const float* alpha, const float* a, const int* lda, const float* beta, float* c, size_t, size_t, size_t);
 void stfttr_(const char* form, const char* triangle, const int* n, const float* packed, float* a, const int* lda,
              int* info, size_t, size_t);
+void strttf_(const char* form, const char* triangle, const int* n, const float* a, const int* lda, float* packed,
+             int* info, size_t, size_t);
 void spotrf_(const char* triangle, const int* n, float* a, const int* lda, int* info, size_t);
 // NOLINTEND(readability-identifier-naming)
 }

@@ -41,6 +41,23 @@ void Moments::merge(const Moments& other) {
   std::ranges::transform(products, other.products, products.begin(), std::plus());
 }
 
+void Moments::transform(std::span<const float> offset, std::span<const float> gain) {
+  const int n = static_cast<int>(width);
+  int info = 0;
+  std::vector<float> matrix(width * width);
+  stfttr_("N", "L", &n, products.data(), matrix.data(), &n, &info, 1, 1);
+  std::vector<double> shifted(width);
+  for (int64_t i = 0; i < width; ++i) shifted[i] = sums[i] - static_cast<double>(count) * offset[i];
+  for (int64_t i = 0; i < width; ++i) {
+    for (int64_t j = i; j < width; ++j) {
+      float& product = matrix[i * width + j];
+      product = static_cast<float>((product - offset[i] * sums[j] - shifted[i] * offset[j]) * gain[i] * gain[j]);
+    }
+  }
+  strttf_("N", "L", &n, matrix.data(), &n, products.data(), &info, 1, 1);
+  std::ranges::transform(shifted, gain, sums.begin(), std::multiplies());
+}
+
 std::vector<float> Moments::mean(int64_t group) const {
   std::vector<float> result(width);
   for (int64_t i = 0; i < width; ++i)

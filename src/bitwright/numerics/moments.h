@@ -24,6 +24,9 @@ struct Moments {
   /// Throws unless both have one shape, or this one is empty.
   void merge(const Moments& other);
 
+  /// Those of (x - offset) * gain, for one group.
+  void transform(std::span<const float> offset, std::span<const float> gain);
+
   std::vector<float> mean(int64_t group) const;
   /// The full matrix of mean products, about the mean if `centred`.
   std::vector<float> second(int64_t group, bool centred) const;

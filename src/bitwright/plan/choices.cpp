@@ -63,7 +63,8 @@ void select_layers(Choices& choices, const Graph& graph, const Graph& original, 
     for (NodeId id = 0; id < graph.node_count(); ++id) {
       if (!selector.matches(graph, graph.nodes[id])) continue;
       choices.nodes[id] = {precision, precision == kFloat ? selector.reason() : ""};
-      matched = true;
+      choices.named.resize(graph.nodes.size());
+      choices.named[id] = matched = true;
     }
     if (!matched) throw selector.no_match(original);
   }

@@ -11,6 +11,7 @@ namespace bitwright {
 
 struct Choices {
   std::vector<Decision> nodes;  ///< The precision wanted for each node, or kFloat and why.
+  std::vector<bool> named;      ///< By node: whether the user chose that precision for it. May be empty.
   bool full_placement = false;
   bool per_channel = true;
   int64_t block_size = 0;                ///< For the precisions and ops that take blocks; 0 for a scale per channel.

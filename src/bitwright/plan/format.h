@@ -19,6 +19,9 @@ struct Format {
   std::string name;  ///< As targets name it.
   std::string suffix;
   std::string default_target;
+  /// The ops that, without attributes, multiply and add two values with broadcasting.
+  std::string product_op;
+  std::string sum_op;
 
   StoredModel (*read)(const Path& path);
   StoredModel (*parse)(const Bytes& bytes, const std::string& name);

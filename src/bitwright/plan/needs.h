@@ -10,6 +10,7 @@ namespace bitwright {
 /// A value's range and shape are always kept.
 struct Need {
   bool histogram = false;
+  bool columns = false;
   std::optional<int> channel_axis;        ///< For its extremes. A negative one counts from the last.
   std::map<std::string, Window> patches;  ///< By their key in Stats::patches.
 };

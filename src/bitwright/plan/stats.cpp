@@ -46,6 +46,12 @@ void store(Archive& archive, const std::string& name, const ValueStats& stats) {
     tails.insert(tails.end(), tail.peaks.begin(), tail.peaks.end());
   }
   archive["extremes/" + name] = Tensor::list(std::move(tails));
+  const ColumnSummary& columns = stats.columns;
+  std::vector<double> summary{static_cast<double>(columns.rows)};
+  for (size_t i = 0; i < columns.ranges.size(); ++i) {
+    summary.insert(summary.end(), {columns.ranges[i].min, columns.ranges[i].max, columns.sums[i], columns.squares[i]});
+  }
+  archive["columns/" + name] = Tensor::list(std::move(summary));
   archive["infinite/" + name] = Tensor::list<uint8_t>({stats.infinite_in.begin(), stats.infinite_in.end()});
 }
 
@@ -88,6 +94,22 @@ void load_channels(const Archive& archive, const std::string& name, ValueStats& 
   }
 }
 
+ColumnSummary load_columns(const Archive& archive, const std::string& name) {
+  const auto stored = entry<double>(archive, "columns/" + name);
+  const auto finite = [](double number) { return std::isfinite(number); };
+  if (stored.size() % 4 != 1 || !std::ranges::all_of(stored, finite) || stored[0] < (stored.size() > 1 ? 1 : 0) ||
+      stored[0] > 0x1p62) {
+    throw error("the entry of '{}' is damaged", name);
+  }
+  ColumnSummary columns{.rows = static_cast<uint64_t>(stored[0])};
+  for (size_t i = 1; i < stored.size(); i += 4) {
+    columns.ranges.push_back({static_cast<float>(stored[i]), static_cast<float>(stored[i + 1])});
+    columns.sums.push_back(stored[i + 2]);
+    columns.squares.push_back(stored[i + 3]);
+  }
+  return columns;
+}
+
 ValueStats load(const Archive& archive, const std::string& name) {
   const auto counts = entry<uint64_t>(archive, std::string(kCounts) + name, 2);
   const auto range = entry<float>(archive, "range/" + name, 2);
@@ -100,6 +122,7 @@ ValueStats load(const Archive& archive, const std::string& name) {
                    {static_cast<uint32_t>(counts[1]), {bins.begin(), bins.end()}},
                    {sample.begin(), sample.end()}};
   load_channels(archive, name, stats);
+  stats.columns = load_columns(archive, name);
   const bool seen = stats.range != Range{};
   if (counts[1] > Histogram::kBins || counts[1] + bins.size() > Histogram::kBins ||
       (seen && !(stats.range.finite() && stats.moving.range().finite()))) {
@@ -119,6 +142,7 @@ void ValueStats::merge(const ValueStats& later) {
   const bool partial = count > 0 && later.count > 0 && (extremes.samples == 0 || later.extremes.samples == 0);
   extremes.merge(later.extremes);
   if (partial) extremes.tails.clear();
+  columns.merge(later.columns);
   count += later.count;
   range = range.hull(later.range);
   moving.merge(later.moving);

@@ -6,6 +6,7 @@
 
 #include "bitwright/base/files.h"
 #include "bitwright/ir/graph.h"
+#include "bitwright/numerics/column_summary.h"
 #include "bitwright/numerics/extremes.h"
 #include "bitwright/numerics/moments.h"
 #include "bitwright/numerics/ranges.h"
@@ -21,6 +22,7 @@ struct ValueStats {
   Shape shape;              ///< In the first sample that reached it.
   Extremes extremes;        ///< Along `channel_axis`; empty unless they were asked for.
   int channel_axis = -1;
+  ColumnSummary columns;  ///< Along the last axis; empty unless it was asked for.
 
   void merge(const ValueStats& later);
 };

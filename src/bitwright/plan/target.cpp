@@ -18,6 +18,10 @@ const OpRule* Target::rule(const Node& node) const {
   return found == ops.end() ? nullptr : &found->second;
 }
 
+bool Target::allows(const std::string& op) const {
+  return std::ranges::none_of(forbidden_ops, [&](const std::string& glob) { return matches_glob(glob, op); });
+}
+
 std::string qualified_op(const Node& node) { return node.domain.empty() ? node.op : node.domain + "." + node.op; }
 
 }  // namespace bitwright

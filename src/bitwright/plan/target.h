@@ -12,12 +12,17 @@ namespace bitwright {
 
 struct Precision {
   std::string name;
-  std::optional<Scheme> activations;   ///< Absent when only weights are quantized.
-  bool dynamic = false;                ///< Layers quantize their float inputs as they run.
-  Scheme weights;                      ///< A float type narrows the storage of all constants.
-  std::vector<std::string> ops;        ///< If not empty, only these get it.
-  std::string otherwise;               ///< The precision of the other ops, if they do not stay float.
-  std::string ends;                    ///< The precision of the first and the last layers, if it is another.
+  std::optional<Scheme> activations;  ///< Absent when only weights are quantized.
+  bool dynamic = false;               ///< Layers quantize their float inputs as they run.
+  Scheme weights;                     ///< A float type narrows the storage of all constants.
+  std::vector<std::string> ops;       ///< If not empty, only these get it.
+  std::string otherwise;              ///< The precision of the other ops, if they do not stay float.
+  std::string ends;                   ///< The precision of the first and the last layers, if it is another.
+  std::string head;                   ///< The precision of the last layers alone, if it is another.
+  std::string tables;                 ///< The precision of embedding tables, if it is another.
+  /// The precisions that a dense layer may take instead, where that lowers its measured error enough for their cost.
+  std::vector<std::string> forms;
+  float cost = 1;                      ///< The time of a dense layer, relative to the target's fastest.
   std::vector<std::string> block_ops;  ///< These take a scale per block of input channels.
   std::vector<int64_t> block_sizes;
   DType block_scale = DType::Float32;
@@ -72,6 +77,8 @@ struct Target {
   const Precision& precision(const std::string& wanted) const;
   /// Null for an op with no integer kernel.
   const OpRule* rule(const Node& node) const;
+  /// Whether a qualified_op() is not forbidden.
+  bool allows(const std::string& op) const;
 };
 
 /// "Op", or "domain.Op" outside the standard domain.

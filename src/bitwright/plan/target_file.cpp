@@ -97,6 +97,10 @@ Precision precision_of(const std::string& name, const Json& json) {
   precision.ops = fields.get<std::vector<std::string>>("ops");
   precision.otherwise = fields.get<std::string>("otherwise");
   precision.ends = fields.get<std::string>("ends");
+  precision.head = fields.get<std::string>("head");
+  precision.tables = fields.get<std::string>("tables");
+  precision.forms = fields.get<std::vector<std::string>>("forms");
+  precision.cost = fields.get("cost", 1.0F);
   precision.block_ops = fields.get<std::vector<std::string>>("block_ops");
   precision.block_sizes = fields.get<std::vector<int64_t>>("block_sizes");
   precision.block_scale = type_named(fields.get<std::string>("block_scale", "float32"));

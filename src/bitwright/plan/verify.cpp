@@ -280,7 +280,7 @@ std::vector<std::string> structural_violations(const Graph& graph, const Target&
   }
   for (const Node& node : graph.nodes) {
     const std::string op = qualified_op(node);
-    if (std::ranges::any_of(target.forbidden_ops, [&](const std::string& glob) { return matches_glob(glob, op); })) {
+    if (!target.allows(op)) {
       found.push_back(fmt::format("{} '{}': the target does not have this op", op, graph.label(node).name));
     }
   }

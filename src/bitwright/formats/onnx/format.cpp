@@ -13,6 +13,8 @@ const Format& format() {
       .name = "onnx",
       .suffix = ".onnx",
       .default_target = "onnxruntime",
+      .product_op = "Mul",
+      .sum_op = "Add",
       .read = read,
       .parse = parse,
       .write = write,

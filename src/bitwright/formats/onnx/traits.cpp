@@ -97,6 +97,14 @@ void describe_clamp(const Graph& graph, const Node& node, Traits& traits) {
   }
 }
 
+void describe_norm(const Node& node, Traits& traits) {
+  if (node.is("LayerNormalization") || node.is("RMSNormalization") || node.is("SimplifiedLayerNormalization")) {
+    traits.gain_slot = 1;
+  }
+  if (node.domain == "com.microsoft" && matches_glob("Skip*LayerNormalization", node.op)) traits.gain_slot = 2;
+  if (node.op == "LayerNormalization" || node.op == "SkipLayerNormalization") traits.offset_slot = traits.gain_slot + 1;
+}
+
 }  // namespace
 
 Traits traits(const Graph& graph, const Node& node) {
@@ -104,6 +112,10 @@ Traits traits(const Graph& graph, const Node& node) {
   if (result.kind == OpKind::Layer) describe_layer(graph, node, result);
   if (result.kind == OpKind::Clamp) describe_clamp(graph, node, result);
   result.adds = node.is("Add");
+  result.multiplies = node.is("Mul");
+  result.reshapes = node.is("Reshape") || node.is("Flatten") || node.is("Squeeze") || node.is("Unsqueeze");
+  if (node.is("Gather") && node.get<int64_t>("axis") == 0 && is_table(graph, node.input(0))) result.table_slot = 0;
+  describe_norm(node, result);
   if (node.is("MaxPool") && node.outputs.size() > 1) result.obstacle = "it also returns indices";
   if (node.is("Resize") && node.get<std::string>("mode") == "cubic") result.obstacle = "cubic interpolation overshoots";
   return result;

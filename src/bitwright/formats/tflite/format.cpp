@@ -21,6 +21,8 @@ Format make(const std::string& name, const std::string& default_target) {
       .name = name,
       .suffix = "." + name,
       .default_target = default_target,
+      .product_op = "MUL",
+      .sum_op = "ADD",
       .read = read,
       .parse = parse,
       .write = write_as<kDialect>,

@@ -154,6 +154,9 @@ Traits traits(const Graph& graph, const Node& node) {
   }
   if (result.kind == OpKind::Layer) describe_layer(graph, node, result);
   result.adds = node.is("ADD");
+  result.multiplies = node.is("MUL");
+  result.reshapes = node.is("RESHAPE") || node.is("SQUEEZE") || node.is("EXPAND_DIMS");
+  if (node.is("RMS_NORM")) result.gain_slot = 1;
   if (result.kind == OpKind::Clamp) result.clamp = std::ranges::find(kActivations, node.op, &Activation::op)->clamp;
   if (const auto fused = node.get<int64_t>("fused_activation_function"); fused < 0 || fused >= kFusable) {
     result.obstacle = "its fused activation is not a clamp";
