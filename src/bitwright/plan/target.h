@@ -25,6 +25,7 @@ struct Precision {
   float cost = 1;                      ///< The time of a dense layer, relative to the target's fastest.
   std::vector<std::string> block_ops;  ///< These take a scale per block of input channels.
   std::vector<int64_t> block_sizes;
+  bool ragged_blocks = false;  ///< The last block may be short.
   DType block_scale = DType::Float32;
   bool any_weights = false;  ///< The runtime also takes any other zero point and codes of the weights' type.
   bool per_channel = true;

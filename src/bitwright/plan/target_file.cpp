@@ -103,6 +103,7 @@ Precision precision_of(const std::string& name, const Json& json) {
   precision.cost = fields.get("cost", 1.0F);
   precision.block_ops = fields.get<std::vector<std::string>>("block_ops");
   precision.block_sizes = fields.get<std::vector<int64_t>>("block_sizes");
+  precision.ragged_blocks = fields.get("ragged_blocks", false);
   precision.block_scale = type_named(fields.get<std::string>("block_scale", "float32"));
   precision.per_channel = fields.get("per_channel", true);
   precision.pair_limit = fields.get("pair_limit", 0);
