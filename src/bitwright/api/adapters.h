@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "bitwright/data/hdf5.h"
+#include "bitwright/data/tokenizer.h"
 #include "bitwright/runtime/runner.h"
 
 namespace bitwright {
@@ -13,6 +14,7 @@ struct Adapters {
   /// in messages. With `stateful`, a run leaves a state behind that only loading the model again clears.
   std::shared_ptr<const Runner> (*litert)(const Path& file, const std::string& name, bool stateful) = nullptr;
   Hdf5Opener hdf5 = nullptr;
+  TokenizerOpener tokenizer = nullptr;
 };
 
 /// Call it before any command.

@@ -33,7 +33,10 @@ struct Recipe {
   std::string external_data;
 
   ImageOptions images;
-  int64_t samples = 0;  ///< A seeded draw of this many; 0 takes all.
+  std::string tokenizer;              ///< A Hugging Face name, a tokenizer.json, or a folder with one.
+  int64_t tokens = 0;                 ///< Cuts text into windows of this many; 0 takes a sample per line.
+  std::vector<std::string> feedback;  ///< OUTPUT=INPUT.
+  int64_t samples = 0;                ///< A seeded draw of this many; 0 takes all, except of a long text.
   int64_t seed = 0;
   int64_t threads = 0;  ///< 0 takes all cores.
 

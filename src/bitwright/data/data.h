@@ -31,8 +31,13 @@ struct DataFile {
   DataFormat format;
 };
 
-/// No data; a file or a folder; arrays whose first axis counts samples; a stream; or a file of a given format.
-using Data = std::variant<std::monostate, std::filesystem::path, NamedArrays, DataStream, DataFile>;
+/// UTF-8 texts for a tokenizer. Each counts as a line of a text file does.
+struct Texts {
+  std::vector<std::string> items;
+};
+
+/// No data; a file or a folder; arrays whose first axis counts samples; a stream; a file of a given format; or texts.
+using Data = std::variant<std::monostate, std::filesystem::path, NamedArrays, DataStream, DataFile, Texts>;
 
 /// How an image becomes an input: (pixel - mean) / std, on pixels of 0..255. Size and layout come from the model.
 struct ImageOptions {

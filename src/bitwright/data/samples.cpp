@@ -136,7 +136,8 @@ Samples select(Samples samples, std::vector<size_t> indices) {
   return {.count = chosen->size(),
           .read = [chosen, read = std::move(samples.read)](size_t i) { return read(chosen->at(i)); },
           .name = [chosen, name = std::move(samples.name)](size_t i) { return name(chosen->at(i)); },
-          .warnings = std::move(samples.warnings)};
+          .warnings = std::move(samples.warnings),
+          .notes = std::move(samples.notes)};
 }
 
 }  // namespace bitwright

@@ -14,6 +14,12 @@ namespace bitwright {
 /// One tensor per input of the model, in its order, of its type and fitting its shape. All floats are finite.
 using Sample = std::vector<Tensor>;
 
+/// An output that becomes an input of the next sample, by their places in the model.
+struct Feedback {
+  size_t output;
+  size_t input;
+};
+
 struct Samples {
   size_t count = 0;
   /// May be called from several threads at once. Throws an Error that names the sample.
@@ -21,6 +27,9 @@ struct Samples {
   /// For messages: "calib/0007.npz", "digits.npz[7]".
   std::function<std::string(size_t)> name;
   std::vector<std::string> warnings;  ///< Such as files that were skipped.
+  std::vector<std::string> notes;     ///< Such as how many lines of a text were drawn.
+  /// Set when the samples are consecutive frames of a stream. Each holds the state that the model had reached.
+  std::vector<Feedback> feedback;
 };
 
 /// Reads no more than it needs to count the samples and check the first. A stream is spooled to a temporary file.
@@ -30,7 +39,7 @@ struct Samples {
 Samples open_samples(const Data& data, const std::vector<Value>& inputs, const ImageOptions& images,
                      const Workers& workers);
 
-/// The samples at `indices`, in that order.
+/// The samples at `indices`, in that order. They no longer count as a stream.
 Samples select(Samples samples, std::vector<size_t> indices);
 
 }  // namespace bitwright
