@@ -1,16 +1,18 @@
 #include "bitwright/base/files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
 #include <utility>
 
+#include "bitwright/base/mapping.h"
+#include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 
 namespace bitwright {
@@ -36,9 +38,9 @@ Bytes map_file(const Path& path) {
   }
   const auto size = static_cast<size_t>(status.st_size);
   if (size == 0) return {};
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (start == MAP_FAILED) throw error("{}: cannot map it ({})", path.string(), last_failure());
-  return {{static_cast<const std::byte*>(start), size}, {start, [size](void* mapped) { munmap(mapped, size); }}};
+  Bytes bytes = map_range(descriptor, 0, size);
+  if (bytes.view.empty()) throw error("{}: cannot map it ({})", path.string(), last_failure());
+  return bytes;
 }
 
 std::string_view as_text(const Bytes& bytes) {
@@ -72,7 +74,12 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
-  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) fail();
+  constexpr size_t kPiece = size_t{16} << 20U;
+  for (size_t done = 0; done < bytes.size(); done += kPiece) {
+    const auto piece = bytes.subspan(done, std::min(kPiece, bytes.size() - done));
+    if (std::fwrite(piece.data(), 1, piece.size(), file_) != piece.size()) fail();
+    set_aside(piece);
+  }
   size_ += bytes.size();
 }
 
