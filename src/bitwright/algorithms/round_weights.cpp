@@ -23,7 +23,7 @@ class Layer {
         matrix_(weight.shape(), traits),
         shared_(encoding_.scheme.granularity.per_tensor()),
         blocks_(shared_ ? 1 : std::ssize(encoding_.scale) / matrix_.rows()),
-        length_(matrix_.columns() / blocks_),
+        length_(blocks_ > 1 ? encoding_.scheme.granularity.block[1 - traits.weight_axis] : matrix_.columns()),
         values_(weight.size()) {
     for (int64_t r = 0; r < matrix_.rows(); ++r) matrix_.read_row(weight.values<float>(), r, row(r));
   }
@@ -38,7 +38,7 @@ class Layer {
         float& scale = encoding_.scale[index(r, b)];
         if (encoding_.scheme.bits < 7) {
           const int64_t first = r / group_rows() * matrix_.columns() + b * length_;
-          const auto own = importance.empty() ? importance : importance.subspan(first, length_);
+          const auto own = importance.empty() ? importance : importance.subspan(first, block(r, b).size());
           const float best = least_error_scale(block(r, b), own, scale, encoding_.steps(index(r, b)));
           // Second-order rounding makes up for rounding far better than for clipping, so it prefers a wider grid.
           scale = encoding_.scheme.storable(own.empty() ? best : std::min(1.2F * best, scale));
@@ -52,7 +52,8 @@ class Layer {
     const int64_t channels = std::min(length_, traits_.input_channels / traits_.groups);
     for (int64_t r = 0; r < matrix_.rows(); ++r) {
       for (int64_t b = 0; b < blocks_; ++b) {
-        round_row(block(r, b), channels, {encoding_.scale[index(r, b)], encoding_.steps(index(r, b)), pair_limit_});
+        round_row(block(r, b), blocks_ > 1 ? std::ssize(block(r, b)) : channels,
+                  {encoding_.scale[index(r, b)], encoding_.steps(index(r, b)), pair_limit_});
       }
     }
   }
@@ -99,7 +100,9 @@ class Layer {
  private:
   int64_t group_rows() const { return matrix_.rows() / traits_.groups; }
   std::span<float> row(int64_t r) { return std::span(values_).subspan(r * matrix_.columns(), matrix_.columns()); }
-  std::span<float> block(int64_t r, int64_t b) { return row(r).subspan(b * length_, length_); }
+  std::span<float> block(int64_t r, int64_t b) {
+    return row(r).subspan(b * length_, std::min(length_, matrix_.columns() - b * length_));
+  }
 
   int64_t index(int64_t r, int64_t b) const {
     if (shared_) return 0;

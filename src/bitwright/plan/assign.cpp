@@ -54,6 +54,7 @@ class Assigner {
       }
       if (placed.integer()) assign_activations(id);
       if (placed.traits.weighted()) assign_parameters(id);
+      if (const int slot = placed.traits.table_slot; slot >= 0 && !placed.integer()) assign_weight(id, slot);
     }
     assign_ends(Port::Side::BodyOutput, choices_.output_types);
     return sets_.finish(std::move(plan_));
@@ -167,14 +168,18 @@ class Assigner {
     }
   }
 
+  void assign_weight(NodeId id, int index) {
+    const Node& node = graph_.nodes[id];
+    plan_.at[Port::input(id, index)] =
+        sets_.add(weight_quantizer(graph_, node, all_[id], node.inputs[index], choices_));
+  }
+
   void assign_parameters(NodeId id) {
     const Placed& placed = all_[id];
     const Traits& traits = placed.traits;
     const Node& node = graph_.nodes[id];
     const Port data = Port::input(id, traits.find(Role::Data));
-    for (const int i : traits.all(node, Role::Weight)) {
-      plan_.at[Port::input(id, i)] = sets_.add(weight_quantizer(graph_, node, placed, node.inputs[i], choices_));
-    }
+    for (const int i : traits.all(node, Role::Weight)) assign_weight(id, i);
     if (placed.precision->dynamic && graph_.constant(node.inputs[data.index]) == nullptr) {
       plan_.at[data] = sets_.add({{Scheme{}}, Dynamic{}});
     }

@@ -28,7 +28,8 @@ bool is_tiny_layer(const Graph& graph, const Node& node, const Traits& traits) {
 }
 
 std::vector<Decision> default_decisions(const Graph& graph, const Format& format, const Precision& precision) {
-  if (precision.ends.empty()) return std::vector<Decision>(graph.nodes.size(), {precision.name});
+  std::vector<Decision> decisions(graph.nodes.size(), {precision.name});
+  if (precision.ends.empty() && precision.head.empty()) return decisions;
   std::vector<bool> layers;
   std::vector<bool> depthwise;
   for (const Node& node : graph.nodes) {
@@ -39,10 +40,10 @@ std::vector<Decision> default_decisions(const Graph& graph, const Format& format
   }
   const std::vector<bool> after_layer = beyond(graph, layers, true);
   const std::vector<bool> before_layer = beyond(graph, layers, false);
-  std::vector<Decision> decisions;
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const bool inner = layers[id] && !depthwise[id] && after_layer[id] && before_layer[id];
-    decisions.push_back({inner ? precision.name : precision.ends});
+    if (!inner && !precision.ends.empty()) decisions[id] = {precision.ends};
+    if (layers[id] && after_layer[id] && !before_layer[id] && !precision.head.empty()) decisions[id] = {precision.head};
   }
   return decisions;
 }

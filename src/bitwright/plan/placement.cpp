@@ -50,7 +50,9 @@ std::string obstacle_of(const Graph& graph, const Node& node, const Placed& plac
     return fmt::format("the target has no {} kernel for it", placed.precision->name);
   }
   if (!placed.integer()) {
-    if (!traits.weighted()) return fmt::format("{} quantizes only weights", placed.precision->name);
+    if (!traits.weighted() && traits.table_slot < 0) {
+      return fmt::format("{} quantizes only weights", placed.precision->name);
+    }
     return operand_obstacle(graph, node, traits);
   }
   if (placed.rule == nullptr) return "the target has no integer kernel for it";
@@ -74,10 +76,15 @@ Placed place_alone(const Graph& graph, NodeId id, const Format& format, const Ta
     placed.decision = {std::string(kNoPrecision), "it computes no real numbers"};
   } else if (placed.decision.quantized()) {
     placed.precision = &target.precision(placed.decision.precision);
-    if (!takes(*placed.precision, node, placed.traits) && !placed.precision->otherwise.empty()) {
-      placed.precision = &target.precision(placed.precision->otherwise);
-      placed.decision.precision = placed.precision->name;
+    if (placed.traits.table_slot >= 0 && !placed.precision->tables.empty() && !choices.full_placement) {
+      placed.precision = &target.precision(placed.precision->tables);
     }
+    // One precision may pass a node on to a second, and that to a third.
+    for (size_t step = 0; step < target.precisions.size(); ++step) {
+      if (takes(*placed.precision, node, placed.traits) || placed.precision->otherwise.empty()) break;
+      placed.precision = &target.precision(placed.precision->otherwise);
+    }
+    placed.decision.precision = placed.precision->name;
     if (auto obstacle = obstacle_of(graph, node, placed, choices); !obstacle.empty()) leave_float(placed, obstacle);
   }
   return placed;
@@ -170,8 +177,11 @@ void keep_linked(const Graph& graph, const Choices& choices, std::vector<Placed>
       std::vector<ValueId> far = graph.nodes[id].outputs;
       if (!forward) std::swap(near, far);
       linked[id] = is_anchor(all[id]) || std::ranges::any_of(near, [&](ValueId v) { return v != kNone && marked[v]; });
+      // A dense layer that writes floats gains nothing from integer neighbours after it. In a transformer they are
+      // residual sums and attention, which one range per tensor would ruin.
+      const bool ends_chain = forward && !all[id].absorbed && all[id].rule->float_output && all[id].traits.dense();
       for (const ValueId value : far) {
-        if (value != kNone && linked[id]) marked[value] = true;
+        if (value != kNone && linked[id] && !ends_chain) marked[value] = true;
       }
     }
     return linked;

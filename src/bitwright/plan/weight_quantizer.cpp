@@ -7,18 +7,19 @@ namespace {
 
 Granularity granularity_of(const Node& node, const Placed& placed, const Shape& shape, const Choices& choices) {
   const Precision& precision = *placed.precision;
-  const Traits& traits = placed.traits;
-  const bool has_kernel = placed.integer() || precision.dynamic;
-  if (!choices.per_channel || !precision.per_channel || traits.weight_axis < 0 ||
+  const bool is_table = placed.traits.table_slot >= 0;
+  const int axis = is_table ? 0 : placed.traits.weight_axis;
+  const bool has_kernel = !is_table && (placed.integer() || precision.dynamic);
+  if (!choices.per_channel || !precision.per_channel || axis < 0 ||
       (has_kernel && placed.rule != nullptr && !placed.rule->per_channel)) {
     return {};
   }
-  Granularity granularity = Granularity::per_channel(traits.weight_axis);
+  Granularity granularity = Granularity::per_channel(axis);
   const bool takes_blocks = std::ranges::count(precision.block_ops, qualified_op(node)) > 0;
-  if (takes_blocks && choices.block_size > 0 && traits.weight_order.size() == 2 &&
-      shape[traits.weight_order[1]] % choices.block_size == 0) {
+  if (takes_blocks && choices.block_size > 0 && shape.size() == 2 &&
+      (precision.ragged_blocks || shape[1 - axis] % choices.block_size == 0)) {
     granularity.block.resize(2);
-    granularity.block[traits.weight_order[1]] = choices.block_size;
+    granularity.block[1 - axis] = choices.block_size;
   }
   return granularity;
 }
@@ -32,7 +33,7 @@ Quantizer weight_quantizer(const Graph& graph, const Node& node, const Placed& p
   scheme.granularity = granularity_of(node, placed, graph.values[weight].data.shape(), choices);
   if (scheme.granularity.blockwise()) scheme.scale_type = placed.precision->block_scale;
 
-  int pair_limit = traits.depthwise() ? 0 : placed.precision->pair_limit;
+  int pair_limit = traits.depthwise() || !traits.weighted() ? 0 : placed.precision->pair_limit;
   // Where the pairs are not known, any two codes must keep the limit.
   while (traits.weight_order.empty() && pair_limit > 0 && 2 * scheme.highest() > pair_limit) --scheme.bits;
   if (2 * scheme.highest() <= pair_limit) pair_limit = 0;

@@ -5,7 +5,7 @@
 
 namespace bitwright {
 
-/// For one Weight input of a quantized node: the finest granularity that the target and the user allow.
+/// For one Weight input, or the table, of a quantized node: the finest granularity that the target and the user allow.
 Quantizer weight_quantizer(const Graph& graph, const Node& node, const Placed& placed, ValueId weight,
                            const Choices& choices);
 
