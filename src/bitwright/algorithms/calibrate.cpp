@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "bitwright/base/text.h"
+#include "bitwright/base/tune.h"
 #include "bitwright/ir/patches.h"
 #include "bitwright/numerics/kernels.h"
 #include "bitwright/runtime/session.h"
@@ -10,8 +11,6 @@
 namespace bitwright {
 namespace {
 
-/// This many samples' patches go into the moments together: enough for BLAS, and the same on any number of threads.
-constexpr size_t kBatch = 8;
 constexpr int64_t kMostChannels = 1 << 16;
 
 /// What one sample showed.
@@ -28,8 +27,12 @@ class Calibration {
       stats_.values[name];
       for (const auto& [key, window] : need.patches) stats_.patches[key] = Moments(window.groups, window.width());
     }
-    for (BodyId body = 0; body < std::ssize(view.bodies); ++body) probe(view, view.feeds(body), needs);
-    for (const Node& node : view.nodes) probe(view, node.outputs, needs);
+    for (const ValueId id : computed_values(view, [&](const std::string& name) { return needs.contains(name); })) {
+      const auto& [name, need] = *needs.find(view.values[id].name);
+      probes_.push_back({id, name, &need, &stats_.values[name], layers_.size()});
+      for (const auto& [key, window] : need.patches) layers_.push_back(&stats_.patches[key]);
+    }
+    batch_ = batch_size(needs);
   }
 
   Stats run(const Graph& view) {
@@ -40,7 +43,7 @@ class Calibration {
     const Session session(view, options);
 
     // Patches wait for the end of a round, when the threads turn from samples to layers.
-    const size_t round = layers_.empty() ? samples_.count : (workers_.threads() + kBatch - 1) / kBatch * kBatch;
+    const size_t round = layers_.empty() ? samples_.count : (workers_.threads() + batch_ - 1) / batch_ * batch_;
     for (size_t first = 0; first < samples_.count; first += round) {
       const size_t count = std::min(round, samples_.count - first);
       waiting_.assign(layers_.empty() ? 0 : count, {});
@@ -68,14 +71,16 @@ class Calibration {
     size_t first_layer;
   };
 
-  void probe(const Graph& view, const std::vector<ValueId>& values, const Needs& needs) {
-    for (const ValueId id : values) {
-      const auto found = id == kNone ? needs.end() : needs.find(view.values[id].name);
-      if (found == needs.end()) continue;
-      const auto& [name, need] = *found;
-      probes_.push_back({id, name, &need, &stats_.values[name], layers_.size()});
-      for (const auto& [key, window] : need.patches) layers_.push_back(&stats_.patches[key]);
+  /// How many samples' patches go into the moments together: enough for BLAS while they fit in memory, and the same on
+  /// any number of threads.
+  size_t batch_size(const Needs& needs) const {
+    constexpr int64_t kMostFloats = int64_t{48} << 20U;
+    int64_t floats = 1;
+    for (const auto& [name, need] : needs) {
+      for (const auto& [key, window] : need.patches)
+        floats += patches_per_sample(window) * window.groups * window.width();
     }
+    return std::clamp<int64_t>(kMostFloats / floats, 2, 8);
   }
 
   /// How many patches to take from each sample. Wide ones cost more, and come from smaller images.
@@ -83,6 +88,7 @@ class Calibration {
     const auto count = static_cast<int64_t>(samples_.count);
     // A depthwise layer's patches are long, but each group's nine weights need few of them.
     if (window.groups > 1 && window.width() <= 64) return std::max<int64_t>(64, 8192 / count);
+    if (window.kernel.empty()) return std::max<int64_t>(32, static_cast<int64_t>(tune("TOKENS", 8192)) / count);
     if (window.width() > 2000) return std::max<int64_t>(24, 6144 / count);
     return window.width() > 600 ? std::max<int64_t>(64, 12288 / count) : std::max<int64_t>(256, 32768 / count);
   }
@@ -98,6 +104,10 @@ class Calibration {
       if (probed.shape[now.channel_axis] <= kMostChannels) {
         now.extremes = extremes_of(probed.values, probed.shape, now.channel_axis);
       }
+    }
+    if (need.columns && !extent.has_infinity && !extent.has_nan && !probed.shape.empty() &&
+        probed.shape.back() <= kMostChannels) {
+      now.columns = summarise_columns(probed.values, probed.shape.back());
     }
     seen.values[probed.index].merge(now);
 
@@ -148,7 +158,7 @@ class Calibration {
       for (size_t sample = 0; sample < waiting_.size(); ++sample) {
         const std::vector<float> own = std::move(waiting_[sample][layer]);
         rows.insert(rows.end(), own.begin(), own.end());
-        if ((sample + 1) % kBatch != 0 && sample + 1 < waiting_.size()) continue;
+        if ((sample + 1) % batch_ != 0 && sample + 1 < waiting_.size()) continue;
         layers_[layer]->add(rows);
         rows.clear();
       }
@@ -158,12 +168,24 @@ class Calibration {
   const Samples& samples_;
   const Workers& workers_;
   Stats stats_;
+  size_t batch_ = 1;
   std::vector<Probe> probes_;
   std::vector<Moments*> layers_;
   std::vector<std::vector<std::vector<float>>> waiting_;  ///< Patches, by sample of the round and by layer.
 };
 
 }  // namespace
+
+std::vector<ValueId> computed_values(const Graph& view, const std::function<bool(const std::string&)>& wanted) {
+  std::vector<ValueId> values;
+  const auto take = [&](const std::vector<ValueId>& ids) {
+    std::ranges::copy_if(ids, std::back_inserter(values),
+                         [&](ValueId id) { return id != kNone && wanted(view.values[id].name); });
+  };
+  for (BodyId body = 0; body < std::ssize(view.bodies); ++body) take(view.feeds(body));
+  for (const Node& node : view.nodes) take(node.outputs);
+  return values;
+}
 
 Stats calibrate(const Graph& view, const Samples& samples, const Needs& needs, const Workers& workers) {
   return Calibration(view, samples, needs, workers).run(view);

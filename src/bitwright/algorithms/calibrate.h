@@ -9,4 +9,7 @@ namespace bitwright {
 /// A value that `view` lacks counts as never reached. Throws, naming the sample and the value, on a NaN.
 Stats calibrate(const Graph& view, const Samples& samples, const Needs& needs, const Workers& workers);
 
+/// The values of a view that a run gives or computes, and whose names are wanted, in running order.
+std::vector<ValueId> computed_values(const Graph& view, const std::function<bool(const std::string&)>& wanted);
+
 }  // namespace bitwright

@@ -5,9 +5,9 @@
 
 namespace bitwright {
 
-/// Puts the layers' weights on their grids, and pins their scales. A layer whose patches are in `stats` is rounded to
-/// second order, and its bias takes up the mean error; the others need no data. `equalisation` is what `graph` has
-/// been through since `stats` were taken.
+/// Puts layers' weights on their grids, and pins their scales. If `stats` has patches, it takes the layers that they
+/// are of, which are rounded to second order and whose biases take up the mean error. Otherwise it takes all that are
+/// left. `equalisation` is what `graph` has been through since `stats` were taken. Copies of one matrix stay equal.
 void round_weights(Graph& graph, Plan& plan, const Format& format, const Workers& workers, const Stats& stats = {},
                    const Equalisation& equalisation = {});
 

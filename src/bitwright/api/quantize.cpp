@@ -1,11 +1,9 @@
 // The main job, and its first half on its own.
 #include "bitwright/algorithms/calibrate.h"
-#include "bitwright/algorithms/round_weights.h"
 #include "bitwright/api/check.h"
+#include "bitwright/api/planning.h"
 #include "bitwright/api/refine.h"
 #include "bitwright/base/text.h"
-#include "bitwright/plan/assign.h"
-#include "bitwright/plan/tails.h"
 
 namespace bitwright {
 
@@ -21,10 +19,6 @@ namespace {
 
 bool given(const Data& data) { return !std::holds_alternative<std::monostate>(data); }
 
-void append(std::vector<std::string>& lines, const std::vector<std::string>& more) {
-  lines.insert(lines.end(), more.begin(), more.end());
-}
-
 void require_suffix(const Format& format, const Path& output) {
   const Format* named = format_by_suffix(output);
   if (named != nullptr && named != &format) {
@@ -34,22 +28,6 @@ void require_suffix(const Format& format, const Path& output) {
 }
 
 bool refining(const Job& job) { return job.recipe.effort != "fast"; }
-
-/// Adds to `stats` what the plan needs and they lack. Returns whether that took samples.
-bool complete(Stats& stats, const Job& job, const Graph& graph, const Plan& plan, const Samples& samples) {
-  const bool histograms = range_method(job.recipe).needs_histograms();
-  const Needs needs = unmet(needs_of(graph, job.format(), plan, histograms, refining(job) && samples.count > 0), stats);
-  if (needs.empty()) return false;
-  if (samples.count == 0) {
-    throw error("{}: the range of '{}' is not known; give samples with --data, or choose --precision w8",
-                job.model.name, needs.begin()->first);
-  }
-  Stats seen = calibrate(job.format().to_onnx(graph), samples, needs, job.workers);
-  seen.values.merge(stats.values);
-  seen.patches.merge(stats.patches);
-  stats = std::move(seen);
-  return true;
-}
 
 void describe_decisions(Job& job, const Graph& graph, const Plan& plan) {
   for (NodeId id = 0; id < graph.node_count(); ++id) {
@@ -63,50 +41,18 @@ void describe_decisions(Job& job, const Graph& graph, const Plan& plan) {
   }
 }
 
-void require_integer(const Job& job, const Graph& graph, const Plan& plan) {
-  std::vector<std::string> floats;
-  for (NodeId id = 0; id < graph.node_count(); ++id) {
-    if (plan.decisions[id].precision != kFloat) continue;
-    const Label label = graph.label(graph.nodes[id]);
-    floats.push_back(fmt::format("{} '{}' ({})", label.op, label.name, plan.decisions[id].reason));
-  }
-  if (floats.empty()) return;
-  throw error(
-      "the target {} is integer throughout, but {} would stay float: {}; cut them off with --outputs, or choose "
-      "--target {}",
-      job.target.name, counted(floats.size(), "op"), join(floats), job.format().default_target);
-}
-
 /// The lowered graph. The float one that it was made from ends with this function.
 Graph build(Job& job, const SampleSplit& samples) {
-  Stats stats = stored_stats(job);
-  const bool refines = refining(job) && (samples.calibration().count > 0 || !stats.patches.empty());
-  Graph graph = refines ? with_biases(prepare(job), job.format()) : prepare(job);
-  Choices choices = choices_for(job, graph);
-  job.report.calibration_samples = stats.samples;
-
-  Plan plan;
-  bool calibrated = false;
-  for (bool settled = false; !settled;) {
-    plan = assign(graph, job.format(), job.target, choices);
-    if (job.target.integer_only) require_integer(job, graph, plan);
-    calibrated |= complete(stats, job, graph, plan, samples.calibration());
-    const std::vector<std::string> avoided = avoid_unusable_values(choices, graph, plan, stats);
-    append(job.report.warnings, avoided);
-    const std::vector<std::string> mixed = avoid_mixed_scales(choices, graph, job.format(), plan, stats);
-    append(job.report.notes, mixed);
-    settled = avoided.empty() && mixed.empty();
-  }
-
+  auto [graph, choices, plan, stats, calibrated] = make_plan(job, samples.calibration());
   samples.describe(job.report, calibrated);
   if (calibrated && !samples.held_out() && !job.recipe.no_check) {
     job.report.warnings.emplace_back(
         "too few samples to keep any out, so the result is judged on those it was fitted to");
   }
-  append(job.report.warnings, dead_values(graph, plan, stats));
+  std::ranges::copy(dead_values(graph, plan, stats), std::back_inserter(job.report.warnings));
   describe_decisions(job, graph, plan);
-  Graph typed = refines && !stats.patches.empty() ? refine(job, graph, plan, stats, samples)
-                                                  : quantize_quickly(job, std::move(graph), plan, stats);
+  Graph typed = refining(job) && !stats.patches.empty() ? refine(job, graph, plan, stats, samples)
+                                                        : quantize_quickly(job, std::move(graph), plan, stats);
   job.workers.poll();
   return job.format().lower(std::move(typed), job.target);
 }

@@ -1,12 +1,14 @@
 #include "bitwright/api/refine.h"
 
+#include "bitwright/algorithms/calibrate.h"
 #include "bitwright/algorithms/correct_biases.h"
 #include "bitwright/algorithms/round_weights.h"
 #include "bitwright/api/contest.h"
-#include "bitwright/base/random.h"
+#include "bitwright/api/planning.h"
 #include "bitwright/plan/apply.h"
 #include "bitwright/plan/assign.h"
 #include "bitwright/plan/clip.h"
+#include "bitwright/plan/dense_groups.h"
 #include "bitwright/plan/spare_channels.h"
 
 namespace bitwright {
@@ -20,10 +22,27 @@ size_t second_pass_samples(const Graph& graph) {
   return weights <= kSmallNetwork ? 64 : 24;
 }
 
-Samples some(const Samples& samples, size_t most, uint64_t seed) {
-  std::vector<size_t> order = Random(seed).permutation(samples.count);
-  order.resize(std::min(most, order.size()));
-  return select(samples, std::move(order));
+/// Rounds the layers a group at a time, each with its own pass over the samples, so that their moments fit in memory.
+/// `stats` has those of the first group. `graph` is the one before equalising.
+void round_in_groups(Graph& rounded, Plan& fitted, const Job& job, const Graph& graph, Stats& stats,
+                     const Equalisation& equalisation, const Samples& samples) {
+  while (!stats.patches.empty()) {
+    round_weights(rounded, fitted, job.format(), job.workers, stats, equalisation);
+    stats.patches.clear();
+    const Needs needs = moment_needs(graph, job.format(), fitted);
+    if (needs.empty() || samples.count == 0) break;
+    stats.patches = calibrate(job.format().to_onnx(graph), samples, needs, job.workers).patches;
+  }
+  round_weights(rounded, fitted, job.format(), job.workers);
+}
+
+/// Whether any activation is codes on its way between nodes, and not only inside the kernel of a dense group.
+bool has_integer_chains(const Graph& graph, const Format& format, const Plan& plan) {
+  std::vector<ValueId> values = observed_values(graph, plan);
+  for (const DenseGroup& group : dense_groups(graph, format, plan)) {
+    for (const ValueId id : group.inputs) std::erase(values, id);
+  }
+  return !values.empty();
 }
 
 }  // namespace
@@ -36,7 +55,7 @@ Graph quantize_quickly(const Job& job, Graph graph, Plan plan, const Stats& stat
 
 Graph refine(Job& job, const Graph& graph, const Plan& plan, Stats& stats, const SampleSplit& samples) {
   const Format& format = job.format();
-  const bool has_activations = !observed_values(graph, plan).empty();
+  const bool has_activations = has_integer_chains(graph, format, plan);
   RangeMethod method = range_method(job.recipe);
   Equalisation equalisation;
   Graph exact = graph;
@@ -48,14 +67,13 @@ Graph refine(Job& job, const Graph& graph, const Plan& plan, Stats& stats, const
   }
   Graph rounded = exact;
   Plan fitted = fit(plan, exact, stats, method);
-  round_weights(rounded, fitted, format, job.workers, stats, equalisation);
-  stats.patches.clear();
+  round_in_groups(rounded, fitted, job, graph, stats, equalisation, samples.calibration());
   fill_spare_channels(rounded, exact, fitted, format, stats);
 
   std::vector<Graph> entrants{apply(rounded, fitted)};
   if (samples.evaluation().count == 0) return entrants[0];
   if (has_activations && samples.calibration().count > 0) {
-    const Samples subset = some(samples.calibration(), second_pass_samples(graph), job.recipe.seed + 2);
+    const Samples subset = a_few(job, samples.calibration(), second_pass_samples(graph));
     rounded = correct_biases(std::move(rounded), exact, fitted, format, subset, job.workers);
     fit_biases(fitted, rounded);
     entrants.push_back(apply(std::move(rounded), fitted));

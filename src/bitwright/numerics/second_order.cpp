@@ -53,58 +53,95 @@ void factorise(std::vector<float>& matrix, int n, float damping) {
   for (size_t i = 0; i < size; ++i) matrix[i * size + i] = 1;
 }
 
+/// Rounds a few rows at a time, which keeps its work in the cache and its memory small.
+class Rounder {
+ public:
+  static constexpr int kRows = 256;
+
+  Rounder(std::vector<float> moments, int width, const MatrixGrid& grid, float damping)
+      : grid_(grid), n_(width), order_(column_order(moments, width)), factor_(std::move(moments)) {
+    permute(factor_, order_);
+    factorise(factor_, n_, damping);
+  }
+
+  /// `weights` and `losses` are those of the rows from `first_row` on, of `all_rows`.
+  void round(std::span<float> weights, std::span<float> losses, size_t first_row, size_t all_rows) {
+    constexpr int kPanel = 64;
+    rows_ = static_cast<int>(losses.size());
+    values_.resize(weights.size());
+    errors_.resize(weights.size());
+    codes_.resize(weights.size());
+    done_.assign(n_, false);
+    cblas_somatcopy(CblasRowMajor, CblasTrans, rows_, n_, 1, weights.data(), n_, values_.data(), rows_);
+    std::vector<float> pushed(static_cast<size_t>(kPanel) * rows_);
+    for (int end = n_; end > 0; end -= kPanel) {
+      const int first = std::max(end - kPanel, 0);
+      std::ranges::fill(pushed, 0);
+      if (end < n_) {
+        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, end - first, rows_, n_ - end, 1, factor(first, end), n_,
+                    line(errors_, end), rows_, 0, pushed.data(), rows_);
+      }
+      for (int k = end - 1; k >= first; --k) {
+        float* push = line(pushed, k - first);
+        if (k + 1 < end) {
+          cblas_sgemv(CblasRowMajor, CblasTrans, end - k - 1, rows_, 1, line(errors_, k + 1), rows_, factor(k, k + 1),
+                      1, 1, push, 1);
+        }
+        round_column(k, order_[k] / grid_.block * all_rows + first_row, push, losses);
+      }
+    }
+    cblas_somatcopy(CblasRowMajor, CblasTrans, n_, rows_, 1, values_.data(), rows_, weights.data(), n_);
+  }
+
+ private:
+  const float* factor(size_t i, size_t j) const { return &factor_[i * n_ + j]; }
+  float* line(std::vector<float>& matrix, size_t index) const { return matrix.data() + index * rows_; }
+
+  void round_column(int k, size_t first_scale, const float* push, std::span<float> losses) {
+    const size_t column = order_[k];
+    const size_t partner = column ^ 1U;
+    const bool paired = grid_.pair_limit > 0 && partner < done_.size() && done_[partner];
+    const auto limit = static_cast<float>(grid_.pair_limit);
+    const float pivot = *factor(k, k);
+    for (int r = 0; r < rows_; ++r) {
+      float& weight = line(values_, column)[r];
+      const float scale = grid_.scales[first_scale + r];
+      Range allowed = grid_.steps[first_scale + r];
+      if (paired) allowed = allowed.intersection({-limit - line(codes_, partner)[r], limit - line(codes_, partner)[r]});
+      const float code = std::clamp(std::rint((weight + push[r] / pivot) / scale), allowed.min, allowed.max);
+      line(codes_, column)[r] = code;
+      line(errors_, k)[r] = weight - code * scale;
+      weight = code * scale;
+      const float left = line(errors_, k)[r] * pivot + push[r];
+      losses[r] += left * left;
+    }
+    done_[column] = true;
+  }
+
+  const MatrixGrid& grid_;
+  int n_;
+  int rows_ = 0;
+  std::vector<int> order_;
+  std::vector<float> factor_;
+  /// These hold a column in each row: `errors_` in rounding order, the others in the weights' own.
+  std::vector<float> values_;
+  std::vector<float> errors_;
+  std::vector<float> codes_;
+  std::vector<bool> done_;
+};
+
 }  // namespace
 
 std::vector<float> round_second_order(std::span<float> weights, std::vector<float> moments, const MatrixGrid& grid,
                                       float damping) {
-  constexpr int kPanel = 64;
   use_one_blas_thread();
-  const int rows = static_cast<int>(grid.steps.size());
-  const int n = static_cast<int>(weights.size() / rows);
-  const std::vector<int> order = column_order(moments, n);
-  permute(moments, order);
-  factorise(moments, n, damping);
-  const auto factor = [&](size_t i, size_t j) { return &moments[i * n + j]; };
-
-  // These hold a column in each row: `errors` in rounding order, `codes` in the weights' own.
-  std::vector<float> errors(weights.size());
-  std::vector<float> codes(weights.size());
-  std::vector<float> pushed(static_cast<size_t>(kPanel) * rows);
-  const auto line = [rows](std::vector<float>& matrix, size_t index) { return matrix.data() + index * rows; };
-  std::vector<bool> done(n);
-  std::vector<float> losses(rows);
-  for (int end = n; end > 0; end -= kPanel) {
-    const int first = std::max(end - kPanel, 0);
-    std::ranges::fill(pushed, 0);
-    if (end < n) {
-      cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, end - first, rows, n - end, 1, factor(first, end), n,
-                  line(errors, end), rows, 0, pushed.data(), rows);
-    }
-    for (int k = end - 1; k >= first; --k) {
-      float* push = line(pushed, k - first);
-      if (k + 1 < end) {
-        cblas_sgemv(CblasRowMajor, CblasTrans, end - k - 1, rows, 1, line(errors, k + 1), rows, factor(k, k + 1), 1, 1,
-                    push, 1);
-      }
-      const size_t column = order[k];
-      const size_t partner = column ^ 1U;
-      const bool paired = grid.pair_limit > 0 && partner < done.size() && done[partner];
-      const auto limit = static_cast<float>(grid.pair_limit);
-      const float* scales = &grid.scales[column / grid.block * rows];
-      for (size_t r = 0; r < grid.steps.size(); ++r) {
-        float& weight = weights[r * n + column];
-        Range allowed = grid.steps[r];
-        if (paired) allowed = allowed.intersection({-limit - line(codes, partner)[r], limit - line(codes, partner)[r]});
-        const float code =
-            std::clamp(std::rint((weight + push[r] / *factor(k, k)) / scales[r]), allowed.min, allowed.max);
-        line(codes, column)[r] = code;
-        line(errors, k)[r] = weight - code * scales[r];
-        weight = code * scales[r];
-        const float left = line(errors, k)[r] * *factor(k, k) + push[r];
-        losses[r] += left * left;
-      }
-      done[column] = true;
-    }
+  const auto width = static_cast<size_t>(std::llround(std::sqrt(moments.size())));
+  std::vector<float> losses(weights.size() / width);
+  Rounder rounder(std::move(moments), static_cast<int>(width), grid, damping);
+  for (size_t first = 0; first < losses.size(); first += Rounder::kRows) {
+    const size_t rows = std::min<size_t>(Rounder::kRows, losses.size() - first);
+    rounder.round(weights.subspan(first * width, rows * width), std::span(losses).subspan(first, rows), first,
+                  losses.size());
   }
   return losses;
 }

@@ -12,7 +12,7 @@ namespace bitwright {
 struct MatrixGrid {
   int64_t block = 0;          ///< How many neighbouring columns share a scale.
   std::vector<float> scales;  ///< Per block, and within that per row.
-  std::vector<Range> steps;   ///< Per row: the codes less the zero point.
+  std::vector<Range> steps;   ///< The codes less the zero point, for each scale.
   int pair_limit = 0;         ///< See pairs.h.
 };
 

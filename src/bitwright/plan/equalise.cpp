@@ -2,6 +2,7 @@
 
 #include "bitwright/ir/uses.h"
 #include "bitwright/plan/assign.h"
+#include "bitwright/plan/shared_matrices.h"
 
 namespace bitwright {
 namespace {
@@ -30,7 +31,8 @@ bool has_limit(Range clamp) {
   return (std::isfinite(clamp.min) && clamp.min != 0) || (std::isfinite(clamp.max) && clamp.max != 0);
 }
 
-/// Float layers stay as the user knows them, and so does a clamp that no quantizer saturates for.
+/// Float layers stay as the user knows them, and so does a clamp that no quantizer saturates for. Copies of a matrix
+/// stay equal.
 std::vector<bool> fixed_nodes(const Graph& graph, const Format& format, const Plan& plan) {
   const std::vector<ValueId> observed = observed_values(graph, plan);
   std::vector<bool> fixed(graph.nodes.size());
@@ -39,6 +41,9 @@ std::vector<bool> fixed_nodes(const Graph& graph, const Format& format, const Pl
     if (traits.kind == OpKind::Layer) fixed[id] = !plan.decisions[id].quantized();
     if (has_limit(traits.clamp) && !std::ranges::binary_search(observed, graph.nodes[id].outputs.at(0)))
       fixed[id] = true;
+  }
+  for (const auto& set : shared_matrices(graph, format, plan)) {
+    for (const MatrixUse& use : set) fixed[use.node] = true;
   }
   return fixed;
 }

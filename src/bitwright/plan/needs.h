@@ -19,12 +19,21 @@ using Needs = std::map<std::string, Need>;
 /// Layers that read one value through the same window share their moments.
 std::string patches_key(const Graph& graph, const Node& node, const Traits& traits);
 
-/// `refining` adds what equalising, clipping and second-order rounding read. Moments are taken of layers up to 8,192
-/// weights wide, until they fill 1 GB.
-Needs needs_of(const Graph& graph, const Format& format, const Plan& plan, bool histograms, bool refining);
+/// What the stages after calibration will do.
+struct Stages {
+  bool histograms = false;
+  bool smoothing = false;
+  bool refining = false;  ///< Equalising, clipping and second-order rounding.
+};
+
+Needs needs_of(const Graph& graph, const Format& format, const Plan& plan, Stages stages);
 
 /// The same for whatever plan may be made later.
 Needs all_needs(const Graph& graph, const Format& format, bool refining);
+
+/// The moments of the next layers whose weights' scales are not pinned yet, until they fill 1 GB. Layers over 16,384
+/// weights wide get none.
+Needs moment_needs(const Graph& graph, const Format& format, const Plan& plan);
 
 /// The needs that `stats` does not meet.
 Needs unmet(Needs needs, const Stats& stats);

@@ -1,0 +1,112 @@
+#include "bitwright/api/planning.h"
+
+#include "bitwright/algorithms/calibrate.h"
+#include "bitwright/algorithms/choose_forms.h"
+#include "bitwright/algorithms/round_weights.h"
+#include "bitwright/base/random.h"
+#include "bitwright/base/text.h"
+#include "bitwright/base/tune.h"
+#include "bitwright/plan/assign.h"
+#include "bitwright/plan/forms.h"
+#include "bitwright/plan/smooth.h"
+#include "bitwright/plan/tails.h"
+
+namespace bitwright {
+namespace {
+
+void append(std::vector<std::string>& lines, const std::vector<std::string>& more) {
+  lines.insert(lines.end(), more.begin(), more.end());
+}
+
+void require_integer(const Job& job, const Graph& graph, const Plan& plan) {
+  std::vector<std::string> floats;
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    if (plan.decisions[id].precision != kFloat) continue;
+    const Label label = graph.label(graph.nodes[id]);
+    floats.push_back(fmt::format("{} '{}' ({})", label.op, label.name, plan.decisions[id].reason));
+  }
+  if (floats.empty()) return;
+  throw error(
+      "the target {} is integer throughout, but {} would stay float: {}; cut them off with --outputs, or choose "
+      "--target {}",
+      job.target.name, counted(floats.size(), "op"), join(floats), job.format().default_target);
+}
+
+class Planner {
+ public:
+  Planner(Job& job, const Samples& samples) : job_(job), samples_(samples) {}
+
+  Planned run() {
+    own_.stats = stored_stats(job_);
+    job_.report.calibration_samples = own_.stats.samples;
+    const RangeMethod method = range_method(job_.recipe);
+    const bool has_data = samples_.count > 0 || own_.stats.samples > 0;
+    // A method that the user names is about the tensors as they are.
+    const bool smooths = has_data && method.kind == RangeMethod::Kind::Auto && job_.recipe.placement != "full" &&
+                         !job_.target.integer_only && tune("SMOOTH", 1) > 0;
+    const bool refines = job_.recipe.effort != "fast" && (samples_.count > 0 || !own_.stats.patches.empty());
+    own_.graph = refines ? with_biases(prepare(job_), job_.format()) : prepare(job_);
+
+    settle(Stages{method.needs_histograms(), smooths, refines && samples_.count > 0});
+    if (smooths && !dense_groups(own_.graph, job_.format(), own_.plan).empty()) {
+      own_.graph = smooth(std::move(own_.graph), job_.format(), own_.plan, own_.stats, job_.workers);
+      settle(std::nullopt);
+      constexpr size_t kSamplesForForms = 8;
+      append(notes_, choose_forms(own_.choices, own_.graph, job_.format(), job_.target, own_.plan, own_.stats,
+                                  a_few(job_, samples_, kSamplesForForms), job_.workers));
+      own_.plan = assign(own_.graph, job_.format(), job_.target, own_.choices);
+    }
+    append(job_.report.warnings, warnings_);
+    append(job_.report.notes, notes_);
+    return std::move(own_);
+  }
+
+ private:
+  /// Plans, and plans again while the statistics speak against it. With `stages` it calibrates what they need.
+  void settle(std::optional<Stages> stages) {
+    warnings_ = notes_ = {};
+    own_.choices = choices_for(job_, own_.graph);
+    prefer_float_outputs(own_.choices, own_.graph, job_.format(), job_.target);
+    for (bool settled = false; !settled;) {
+      own_.plan = assign(own_.graph, job_.format(), job_.target, own_.choices);
+      if (job_.target.integer_only) require_integer(job_, own_.graph, own_.plan);
+      if (stages) complete(unmet(needs_of(own_.graph, job_.format(), own_.plan, *stages), own_.stats));
+      const auto avoided = avoid_unusable_values(own_.choices, own_.graph, own_.plan, own_.stats);
+      const auto mixed = avoid_mixed_scales(own_.choices, own_.graph, job_.format(), own_.plan, own_.stats);
+      append(warnings_, avoided);
+      append(notes_, mixed);
+      settled = avoided.empty() && mixed.empty();
+    }
+  }
+
+  void complete(const Needs& needs) {
+    if (needs.empty()) return;
+    if (samples_.count == 0) {
+      throw error("{}: the range of '{}' is not known; give samples with --data, or choose --precision w8",
+                  job_.model.name, needs.begin()->first);
+    }
+    Stats seen = calibrate(job_.format().to_onnx(own_.graph), samples_, needs, job_.workers);
+    seen.values.merge(own_.stats.values);
+    seen.patches.merge(own_.stats.patches);
+    own_.stats = std::move(seen);
+    own_.calibrated = true;
+  }
+
+  Job& job_;
+  const Samples& samples_;
+  Planned own_;
+  std::vector<std::string> warnings_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace
+
+Planned make_plan(Job& job, const Samples& samples) { return Planner(job, samples).run(); }
+
+Samples a_few(const Job& job, const Samples& samples, size_t most) {
+  std::vector<size_t> order = Random(job.recipe.seed + 2).permutation(samples.count);
+  order.resize(std::min(most, order.size()));
+  return select(samples, std::move(order));
+}
+
+}  // namespace bitwright
