@@ -19,6 +19,10 @@ int code_bits(const Graph& typed, const Node& node, const Traits& traits, Role r
 std::string precision_of(const Graph& typed, const Node& node, const Traits& traits,
                          const std::vector<ValueId>& outputs) {
   int data = code_bits(typed, node, traits, Role::Data);
+  if (traits.table_slot >= 0 && !typed.values[outputs.at(0)].encoding) {
+    const Value& table = typed.values[node.inputs[traits.table_slot]];
+    if (table.encoding) return fmt::format("w{}", bits_of(table.dtype));
+  }
   if (traits.weighted()) {
     if (const int weight = code_bits(typed, node, traits, Role::Weight)) {
       const auto& input = typed.values[node.inputs[traits.find(Role::Data)]].encoding;

@@ -113,6 +113,10 @@ Precision precision_of(const std::string& name, const Json& json) {
   if (precision.bias != DType::Float32 && precision.bias != DType::Int32 && precision.bias != DType::Int64) {
     throw error("the bias of '{}' must be float32, int32 or int64", name);
   }
+  if (!(precision.cost > 0)) throw error("the cost of '{}' must be positive", name);
+  if (std::ranges::any_of(precision.block_sizes, [](int64_t size) { return size < 2; })) {
+    throw error("the block_sizes of '{}' must be 2 or more", name);
+  }
   const Scheme& weights = precision.weights;
   if (precision.pair_limit != 0 &&
       !(weights.symmetric && is_signed(weights.type) && precision.pair_limit >= weights.highest())) {
@@ -135,6 +139,7 @@ void add_weight_widths(std::vector<Precision>& precisions) {
     Precision narrower = *base;
     narrower.name = name;
     narrower.weights.bits = bits;
+    narrower.forms.clear();
     if (bits > 4) narrower.ends = base->name;
     if (-2 * narrower.weights.lowest() <= narrower.pair_limit) narrower.pair_limit = 0;
     precisions.push_back(std::move(narrower));
@@ -158,6 +163,26 @@ OpRule rule_of(const std::string& op, const Json& json) {
   }
   fields.finish();
   return rule;
+}
+
+void require_known_precisions(const Target& target) {
+  std::vector<std::string> known;
+  for (const Precision& precision : target.precisions) known.push_back(precision.name);
+  for (const auto& [alias, name] : target.aliases) known.push_back(alias);
+  for (const Precision& own : target.precisions) {
+    std::vector<std::pair<std::string, std::string>> named{
+        {"otherwise", own.otherwise}, {"ends", own.ends}, {"head", own.head}, {"tables", own.tables}};
+    for (const std::string& form : own.forms) named.emplace_back("forms", form);
+    for (const auto& [key, name] : named) {
+      if (name.empty() || std::ranges::count(known, name) > 0) continue;
+      throw error("'{}' of precision '{}' names '{}', which the target does not have; use one of {}", key, own.name,
+                  name, join(known));
+    }
+    const Precision* next = &own;
+    for (size_t steps = 0; !next->otherwise.empty(); next = &target.precision(next->otherwise)) {
+      if (++steps > known.size()) throw error("'otherwise' of precision '{}' leads in a circle", own.name);
+    }
+  }
 }
 
 Target target_of(const Json& json) {
@@ -188,6 +213,7 @@ Target target_of(const Json& json) {
   if (target.format.empty() || target.precisions.empty() || target.io_types.empty()) {
     throw error("a target needs a 'format', 'precisions' and 'io_types'; start from `bitwright targets onnxruntime`");
   }
+  require_known_precisions(target);
   return target;
 }
 

@@ -98,7 +98,11 @@ class Verifier {
     const Value& value = graph_.values[id];
     if (!value.encoding || value.encoding->dynamic()) return;
     const Encoding& encoding = *value.encoding;
-    if (!std::ranges::all_of(encoding.scale, [](float scale) { return std::isfinite(scale) && scale > 0; })) {
+    // A block's scale only ever multiplies, and quantizers give it the sign of the block's largest weight.
+    const bool any_sign = value.data && target_.float_fallback &&
+                          (encoding.scheme.granularity.blockwise() || value.dtype == DType::UInt4);
+    const auto is_valid = [&](float scale) { return std::isfinite(scale) && (scale > 0 || any_sign); };
+    if (!std::ranges::all_of(encoding.scale, is_valid)) {
       report(value, "its scale is not a positive, finite number");
     }
     if (value.data) {
@@ -145,6 +149,10 @@ class Verifier {
       const bool is_dynamic = input != nullptr && input->dynamic();
       const bool is_static = input != nullptr && !is_dynamic && !is_weight_only(node, traits);
       if (is_float(precision.weights.type) || precision.dynamic != is_dynamic) continue;
+      if (match == nullptr && !is_static && precision.any_weights && !activations &&
+          bits_of(weight.dtype) == bits_of(precision.weights.type)) {
+        match = &precision;
+      }
       if (activations ? input == nullptr || is_dynamic || !fits(*input, *activations) : is_static) continue;
       const Scheme scheme = precision.any_weights ? Scheme::of(precision.weights.type) : precision.weights;
       // Fewer bits of a type that is listed already allow nothing more.
@@ -163,23 +171,48 @@ class Verifier {
         report(node, fmt::format("its weights have scales along axis {}, not along the output channels", axis));
       }
     }
-    if (!match->activations || input == nullptr || is_weight_only(node, traits)) return;
-    if (!pairs_fit(weight.data, traits, match->pair_limit)) {
+    if (encoding.scheme.granularity.blockwise()) check_blocks(node, traits, weight, *match);
+    if (input == nullptr || (!match->dynamic && (!match->activations || is_weight_only(node, traits)))) return;
+    if (is_signed(weight.dtype) && !pairs_fit(weight.data, traits, match->pair_limit)) {
       report(node,
              fmt::format("neighbouring weights sum past {}, which saturates on CPUs without VNNI", match->pair_limit));
     }
+    if (match->dynamic) return;
     check_bias(node, operand(node, traits, Role::Bias), *input, encoding, match->bias);
     if (rule != nullptr && !rule->float_output && output_encoding(node, *rule) == nullptr) {
       report(node, "the target's integer kernel needs a quantized output");
     }
   }
 
-  /// Recurrent kernels take no zero point for their weights, whatever their input is.
+  void check_blocks(const Node& node, const Traits& traits, const Value& weight, const Precision& precision) {
+    if (std::ranges::count(precision.block_ops, qualified_op(node)) == 0 || traits.weight_order.size() != 2) {
+      // It is dequantized first, and runs in float.
+      if (!target_.float_fallback) report(node, "its weights cannot have a scale per block");
+      return;
+    }
+    std::vector<int64_t> block = weight.encoding.value().scheme.granularity.block;
+    block.resize(2);
+    const int axis = traits.weight_order[1];
+    const std::vector<int64_t>& sizes = precision.block_sizes;
+    if (block[traits.weight_order[0]] != 1) {
+      report(node, "its blocks must lie along the input channels");
+    } else if (!sizes.empty() && std::ranges::count(sizes, block[axis]) == 0) {
+      report(node, fmt::format("its blocks of {} must have one of the sizes {}", block[axis], to_text(sizes)));
+    } else if (!precision.ragged_blocks && weight.data.shape()[axis] % block[axis] != 0) {
+      report(node,
+             fmt::format("blocks of {} do not divide its {} input channels", block[axis], weight.data.shape()[axis]));
+    }
+  }
+
+  /// Unless the target says so, recurrent kernels take no zero point for their weights, whatever their input is.
   void check_recurrent(const Node& node, const Traits& traits) {
     for (const int i : traits.all(node, Role::Weight)) {
       const Encoding* encoding = encoding_of(graph_, node.inputs[i]);
       if (encoding == nullptr) continue;
-      const auto takes = [&](const Precision& own) { return own.weights.symmetric && fits(*encoding, own.weights); };
+      const auto takes = [&](const Precision& own) {
+        if (own.any_weights && !own.activations) return bits_of(own.weights.type) == bits_of(encoding->scheme.type);
+        return own.weights.symmetric && fits(*encoding, own.weights);
+      };
       if (std::ranges::any_of(target_.precisions, takes)) continue;
       return report(node, fmt::format("its {} weights must be signed and symmetric", to_text(encoding->scheme.type)));
     }

@@ -1,3 +1,4 @@
+#include "bitwright/formats/onnx/lift_kernels.h"
 #include "bitwright/formats/onnx/qdq.h"
 #include "bitwright/formats/onnx/shapes.h"
 #include "bitwright/ir/builder.h"
@@ -114,6 +115,8 @@ ValueId lift_dequantize(Builder& builder, const Uses& uses, NodeId id) {
 Graph lift(Graph stored) {
   Graph graph = infer_shapes(std::move(stored));
   inline_constants(graph);
+  fold_layouts(graph);
+  lift_tables(graph);
   const Uses uses(graph);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (is_linear(graph.nodes[id], "QuantizeLinear")) lift_quantize(graph, uses, id);
@@ -126,6 +129,7 @@ Graph lift(Graph stored) {
     if (codes != kNone) codes_for[graph.nodes[id].outputs[0]] = codes;
   }
   replace_reads(graph, codes_for);
+  lift_layers(graph);
   return tidy(std::move(graph));
 }
 

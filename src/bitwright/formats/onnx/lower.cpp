@@ -1,6 +1,6 @@
-#include <set>
-
 #include "bitwright/base/files.h"
+#include "bitwright/formats/onnx/kernel_writer.h"
+#include "bitwright/formats/onnx/opset.h"
 #include "bitwright/formats/onnx/qdq.h"
 #include "bitwright/formats/onnx/traits.h"
 #include "bitwright/formats/onnx/types.h"
@@ -13,6 +13,7 @@ namespace bitwright::onnx_format {
 namespace {
 
 constexpr int64_t kOpsetWithOutputType = 21;
+constexpr int64_t kOpsetWithBlocks = 21;
 
 class Lowerer {
  public:
@@ -69,9 +70,15 @@ class Lowerer {
     const Encoding& encoding = value.encoding.value();
     Node node{.op = op, .inputs = {from}, .outputs = {to}};
     Shape shape;
-    if (encoding.scale.size() > 1) {
+    const Granularity& granularity = encoding.scheme.granularity;
+    if (value.data && granularity.blockwise()) {
+      const auto longest = std::ranges::max_element(granularity.block);
+      shape = granularity.blocks(value.data.shape());
+      node.set("axis", int64_t{longest - granularity.block.begin()});
+      node.set("block_size", *longest);
+    } else if (encoding.scale.size() > 1) {
       shape = {std::ssize(encoding.scale)};
-      node.set("axis", int64_t{encoding.scheme.granularity.channel_axis()});
+      node.set("axis", int64_t{granularity.channel_axis()});
     }
     node.inputs.push_back(parameter("scale", Tensor(shape, encoding.scale), codes));
     if (value.dtype != DType::Int32) {
@@ -155,9 +162,10 @@ class Lowerer {
     if (traits.kind == OpKind::Layer && codes_of(inputs[0]) != kNone && graph_.values[inputs[1]].dtype == DType::Int4) {
       inputs[1] = widened(inputs[1]);
     }
+    const bool takes_codes = graph_.nodes[id].op == "MatMulIntegerToFloat";
     for (size_t i = 0; i < inputs.size(); ++i) {
       const ValueId codes = codes_of(inputs[i]);
-      if (codes != kNone) inputs[i] = traits.roles[i] == Role::ShapeOnly ? codes : real_of(inputs[i]);
+      if (codes != kNone) inputs[i] = takes_codes || traits.roles[i] == Role::ShapeOnly ? codes : real_of(inputs[i]);
     }
     graph_.nodes[id].inputs = inputs;
   }
@@ -211,34 +219,27 @@ class Lowerer {
   std::map<std::tuple<ValueId, DType, std::string>, ValueId> parameters_;
 };
 
-/// Stores equal float constants once. Preparing copies them: for each layer, and for each branch that slices one.
-void merge_float_constants(Graph& graph) {
-  constexpr int64_t kLeastElements = 64;
-  const Uses uses(graph);
-  const std::set<ValueId> inputs(graph.main().inputs.begin(), graph.main().inputs.end());
-  std::map<std::pair<Shape, std::string_view>, ValueId> firsts;
-  std::unordered_map<ValueId, ValueId> replacements;
-  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
-    const Tensor& data = graph.values[id].data;
-    if (data.dtype() != DType::Float32 || data.size() < kLeastElements) continue;
-    if (uses.returned(id) || inputs.contains(id)) continue;
-    const ValueId first = firsts.try_emplace({data.shape(), as_text(data.bytes())}, id).first->second;
-    if (first == id) continue;
-    replacements[id] = first;
-    graph.values[id].data = {};
-    if (Value& kept = graph.values[first]; kept.body != graph.values[id].body) {
-      kept.body = kMainBody;
-      kept.stored_name.reset();
-    }
-  }
-  replace_reads(graph, replacements);
+/// Four-bit types and DequantizeLinear's blocks came with one opset.
+bool has_blocks_or_nibbles(const Graph& graph) {
+  return std::ranges::any_of(
+             graph.values,
+             [](const Value& value) {
+               return value.data &&
+                      (bits_of(value.dtype) == 4 || (value.encoding && value.encoding->scheme.granularity.blockwise()));
+             }) ||
+         std::ranges::any_of(graph.nodes, [](const Node& node) {
+           return node.is("DequantizeLinear") && node.get<int64_t>("block_size") > 0;
+         });
 }
 
 }  // namespace
 
 Graph lower(Graph typed, const Target& target) {
+  lower_layers(typed, target);
+  lower_tables(typed, target);
+  if (has_blocks_or_nibbles(typed)) typed = raise_opset(sorted(std::move(typed)), kOpsetWithBlocks);
   Lowerer(typed, target).run();
-  merge_float_constants(typed);
+  share_constants(typed);
   // Not tidy(): a Split is fused only if even its unused outputs are quantized.
   return sorted(std::move(typed));
 }

@@ -13,6 +13,7 @@ const TraitsTable& table() {
   static const TraitsTable rows{
       {Layer, "DWB", {"Conv", "ConvTranspose", "Gemm"}},
       {Layer, "DW", {"MatMul"}},
+      {Recurrent, "DWW-", {"GRU", "LSTM", "RNN"}},
       {Clamp, "D-", {"Relu", "Clip"}},
       {Move, "D", {"Concat"}},
       {Move,
@@ -82,6 +83,17 @@ void describe_layer(const Graph& graph, const Node& node, Traits& traits) {
   require_plain_bias(graph, node, traits);
 }
 
+/// Both weights are [directions, gates, inputs].
+void describe_recurrent(const Graph& graph, const Node& node, Traits& traits) {
+  traits.weight_axis = 1;
+  for (const int i : {1, 2}) {
+    const Tensor* weight = graph.constant(node.input(i));
+    if (weight != nullptr && weight->rank() == 3 && weight->size() > 0) continue;
+    traits = {.roles = traits.roles, .obstacle = "its weights are computed at run time"};
+    std::ranges::replace(traits.roles, Role::Weight, Role::Data);
+  }
+}
+
 void describe_clamp(const Graph& graph, const Node& node, Traits& traits) {
   if (node.op == "Relu") {
     traits.clamp.min = 0;
@@ -110,6 +122,7 @@ void describe_norm(const Node& node, Traits& traits) {
 Traits traits(const Graph& graph, const Node& node) {
   Traits result = table().look_up(node);
   if (result.kind == OpKind::Layer) describe_layer(graph, node, result);
+  if (result.kind == OpKind::Recurrent) describe_recurrent(graph, node, result);
   if (result.kind == OpKind::Clamp) describe_clamp(graph, node, result);
   result.adds = node.is("Add");
   result.multiplies = node.is("Mul");

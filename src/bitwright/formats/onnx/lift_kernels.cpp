@@ -1,0 +1,98 @@
+#include "bitwright/formats/onnx/lift_kernels.h"
+
+#include "bitwright/formats/onnx/traits.h"
+
+namespace bitwright::onnx_format {
+namespace {
+
+/// No tensor if the node is no such move.
+Tensor moved(const Graph& graph, const Node& node, const Tensor& data) {
+  if (node.is("Transpose") && data.rank() == 2 && node.get("perm", Shape{1, 0}) == Shape{1, 0}) {
+    return transposed(Value{.data = data}).data;
+  }
+  const Tensor* sizes = graph.constant(node.input(1));
+  if (sizes == nullptr || sizes->dtype() != DType::Int64) return {};
+  const Shape shape = sizes->to_vector<int64_t>();
+  if (std::ranges::any_of(shape, [](int64_t size) { return size <= 0; })) return {};
+  if (node.is("Reshape") && element_count(shape) == data.size()) return data.reshaped(shape);
+  constexpr int64_t kMostBlocks = 1 << 16;
+  if (!node.is("Expand") || shape.size() != 2 || data.shape() != Shape{shape[0], 1} || shape[1] > kMostBlocks ||
+      data.dtype() != DType::Float32) {
+    return {};
+  }
+  std::vector<float> repeated;
+  for (const float scale : data.values<float>()) repeated.insert(repeated.end(), shape[1], scale);
+  return {shape, std::move(repeated)};
+}
+
+}  // namespace
+
+void fold_layouts(Graph& graph) {
+  const Uses uses(graph);
+  const auto is_parameter = [&](const Use& use) {
+    const Node& reader = graph.nodes[use.node];
+    return use.index > 0 ? is_quantized(graph, reader) : reader.is("Gather");
+  };
+  if (std::ranges::none_of(graph.nodes, [&](const Node& node) { return is_quantized(graph, node); })) return;
+  for (Node& node : graph.nodes) {
+    const Tensor* data = graph.constant(node.input(0));
+    if (data == nullptr || node.outputs.size() != 1 || node.outputs[0] == kNone) continue;
+    const bool is_codes = is_integer(data->dtype()) && bits_of(data->dtype()) <= 8;
+    if (!is_codes && std::ranges::none_of(uses.readers(node.outputs[0]), is_parameter)) continue;
+    if (Tensor result = moved(graph, node, *data)) {
+      graph.values[node.outputs[0]].set_data(std::move(result));
+      node.remove();
+    }
+  }
+}
+
+Node KernelReader::producer(ValueId id, std::string_view op) const {
+  if (id == kNone || id >= known_ || uses_.producer(id) == kNone) return {};
+  const Node& node = graph().nodes[uses_.producer(id)];
+  return node.op == op ? node : Node{};
+}
+
+Tensor KernelReader::constant(ValueId id) const { return id != kNone ? graph().values[id].data : Tensor{}; }
+
+std::optional<Value> KernelReader::encoded(const Tensor& codes, const Tensor& scale, const Tensor& zero_point,
+                                           int axis) {
+  if (!is_integer(codes.dtype()) || bits_of(codes.dtype()) > 8 || scale.dtype() != DType::Float32) return {};
+  Encoding encoding{Scheme::of(codes.dtype()), scale.to_vector<float>(), std::vector<int64_t>(scale.size())};
+  if (scale.size() != 1) {
+    if (axis < 0 || axis >= codes.rank() || codes.shape()[axis] != scale.size()) return {};
+    encoding.scheme.granularity = Granularity::per_channel(axis);
+  }
+  if (zero_point) {
+    if (zero_point.size() != 1 && zero_point.size() != scale.size()) return {};
+    encoding.zero_point = zero_point.to_vector<int64_t>();
+    encoding.zero_point.resize(scale.size(), encoding.zero_point.at(0));
+  }
+  Value value{.encoding = std::move(encoding)};
+  value.set_data(codes);
+  return value;
+}
+
+ValueId KernelReader::add(Value constant, ValueId codes, const std::vector<ValueId>& parts) {
+  std::vector<ValueId> key = parts;
+  key.push_back(codes);
+  const auto [entry, is_new] = added_.try_emplace(key);
+  if (is_new) {
+    builder_.enter(kMainBody);
+    constant.name = graph().values[codes].name;
+    entry->second = builder_.add(std::move(constant));
+    builder_.swap_names(entry->second, codes);
+  }
+  return entry->second;
+}
+
+void KernelReader::replace(NodeId id, Node node) {
+  Node& old = graph().nodes[id];
+  node.outputs = old.outputs;
+  node.body = old.body;
+  for (const ValueId output : node.outputs) {
+    if (output != kNone && !graph().values[output].encoding) graph().values[output].dtype = DType::Float32;
+  }
+  old = std::move(node);
+}
+
+}  // namespace bitwright::onnx_format

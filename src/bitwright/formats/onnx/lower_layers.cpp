@@ -1,0 +1,254 @@
+// The layers that DequantizeLinear cannot spell, or that ONNX Runtime would then run slowly.
+#include "bitwright/formats/onnx/kernel_writer.h"
+#include "bitwright/formats/onnx/traits.h"
+#include "bitwright/formats/onnx/types.h"
+#include "bitwright/plan/apply.h"
+
+namespace bitwright::onnx_format {
+namespace {
+
+/// MatMulNBits then quantizes each block of its input to 8 bits, and multiplies integers.
+constexpr int64_t kIntegerAccuracyLevel = 4;
+
+bool is_static(const Value& value) { return !value.data && value.encoding && !value.encoding->dynamic(); }
+bool is_product(const Node& node) { return node.is("MatMul") || node.is("Gemm"); }
+bool has_rows_of_outputs(const Node& node) { return node.get<int64_t>("transB") != 0; }
+
+class LayerLowerer {
+ public:
+  LayerLowerer(Graph& graph, const Target& target)
+      : graph_(graph), out_(graph, target), any_static_(std::ranges::any_of(graph.values, is_static)) {}
+
+  void run() {
+    const NodeId count = graph_.node_count();
+    for (NodeId id = 0; id < count; ++id) {
+      const Traits own = traits(graph_, graph_.nodes[id]);
+      if (own.weighted() && graph_.nodes[id].input(0) != kNone) lower(out_.open(id), own);
+    }
+    for (NodeId id = 0; id < count; ++id) {
+      Node& node = graph_.nodes[id];
+      if (is_conversion(node) && is_dynamic(node.outputs[0])) node.remove();
+    }
+  }
+
+ private:
+  struct Codes {
+    ValueId codes, scale, zero_point;
+  };
+
+  bool is_dynamic(ValueId id) const { return graph_.values[id].encoding && graph_.values[id].encoding->dynamic(); }
+  ValueId source_of(ValueId dynamic) const { return graph_.nodes.at(out_.uses().producer(dynamic)).inputs[0]; }
+
+  void lower(Node node, const Traits& traits) {
+    if (is_dynamic(node.inputs[0])) {
+      if (has_integer_kernel(node, traits)) return lower_dynamic(node);
+      node.inputs[0] = source_of(node.inputs[0]);
+      if (node.is("LSTM") && out_.has("DynamicQuantizeLSTM") && has_byte_weights(node, traits)) return lower_lstm(node);
+    }
+    const Value& input = graph_.values[node.inputs[0]];
+    const bool reads_floats = !input.encoding;
+    const bool has_codes = graph_.values[node.inputs[1]].encoding.has_value();
+    if (!is_product(node)) {
+      const bool folds = out_.tuned() && reads_floats && (traits.kind == OpKind::Recurrent || !any_static_);
+      for (const int i : traits.all(node, Role::Weight)) {
+        if (folds && has_byte_channels(node.inputs[i], traits)) node.inputs[i] = widened_at_load(node.inputs[i]);
+      }
+      return out_.replace(node);
+    }
+    if (reads_floats && traits.obstacle.empty() && out_.has("MatMulNBits") &&
+        is_packable(graph_.values[node.inputs[1]], traits.weight_axis)) {
+      return lower_packed(node);
+    }
+    if (out_.tuned() && is_static(input) && node.is("MatMul") && has_integer_kernel(node, traits)) {
+      if (const NodeId sum = following_sum(node); sum != kNone && lower_static(node, sum, traits)) return;
+    }
+    // MatMul has transB only in a typed graph, and the runtime fuses no DequantizeLinear into a Gemm that has it.
+    if (has_rows_of_outputs(node) && (node.is("MatMul") || (out_.tuned() && reads_floats && has_codes))) {
+      const auto [entry, is_new] = transposed_.try_emplace(node.inputs[1]);
+      if (is_new) entry->second = out_.constant(oriented(node, false));
+      node.inputs[1] = entry->second;
+      node.erase("transB");
+    }
+    out_.replace(node);
+  }
+
+  bool has_byte_channels(ValueId weight, const Traits& traits) const {
+    const Value& value = graph_.values[weight];
+    if (!value.encoding || bits_of(value.dtype) != 8) return false;
+    const Granularity& granularity = value.encoding->scheme.granularity;
+    return granularity.per_tensor() || (!granularity.blockwise() && granularity.channel_axis() == traits.weight_axis);
+  }
+
+  bool has_byte_weights(const Node& node, const Traits& traits) const {
+    return std::ranges::all_of(traits.all(node, Role::Weight),
+                               [&](int i) { return has_byte_channels(node.inputs[i], traits); });
+  }
+
+  bool has_integer_kernel(const Node& node, const Traits& traits) const {
+    if (traits.kind != OpKind::Layer || !traits.obstacle.empty() || !has_byte_weights(node, traits)) return false;
+    if (is_product(node)) return true;
+    return node.is("Conv") && node.input(2) == kNone &&
+           graph_.values[node.inputs[1]].encoding.value().scale.size() == 1;
+  }
+
+  Value oriented(const Node& node, bool rows_of_outputs) const {
+    const Value& weight = graph_.values[node.inputs[1]];
+    return has_rows_of_outputs(node) == rows_of_outputs ? weight : transposed(weight);
+  }
+
+  /// Zero points that are all 0 are left out.
+  Codes weights_of(const Node& node) {
+    const auto [entry, is_new] = weights_.try_emplace({node.inputs[1], has_rows_of_outputs(node)});
+    if (!is_new) return entry->second;
+    const Value weight = oriented(node, false);
+    const Encoding& encoding = weight.encoding.value();
+    const Shape shape = encoding.scale.size() > 1 ? Shape{std::ssize(encoding.scale)} : Shape{};
+    entry->second = {out_.constant(weight.name + "_codes", weight.data),
+                     out_.constant(weight.name + "_scale", Tensor(shape, encoding.scale)), kNone};
+    if (has_zero_points(encoding)) {
+      entry->second.zero_point =
+          out_.constant(weight.name + "_zero_point", Tensor(shape, encoding.zero_point).cast(weight.dtype));
+    }
+    return entry->second;
+  }
+
+  ValueId rows_of(const Node& node, ValueId input) {
+    return node.get<int64_t>("transA") != 0 ? out_.op("Transpose", {input}) : input;
+  }
+
+  void close_with_bias(const Node& node, ValueId product) {
+    out_.close(node.input(2) != kNone ? out_.op("Add", {product, node.inputs[2]}) : product);
+  }
+
+  /// The runtime fuses all of this, and a following bias, into one kernel.
+  void lower_dynamic(const Node& node) {
+    const auto [entry, is_new] = inputs_.try_emplace({node.inputs[0], node.body});
+    Codes& input = entry->second;
+    if (is_new) {
+      const std::string name = graph_.values[source_of(node.inputs[0])].name;
+      input = {out_.value(name + "_codes", DType::UInt8), out_.value(name + "_scale", DType::Float32),
+               out_.value(name + "_zero_point", DType::UInt8)};
+      out_.add({"DynamicQuantizeLinear", {source_of(node.inputs[0])}, {input.codes, input.scale, input.zero_point}});
+    }
+    const Codes weight = weights_of(node);
+    std::vector operands{rows_of(node, input.codes), weight.codes, input.zero_point};
+    if (weight.zero_point != kNone) operands.push_back(weight.zero_point);
+    const ValueId scale = out_.op("Mul", {input.scale, weight.scale});
+    out_.name_next();
+    const ValueId sums =
+        is_product(node) ? out_.op("MatMulInteger", operands) : out_.op("ConvInteger", operands, node.attributes);
+    close_with_bias(node, out_.op("Mul", {out_.to_float(sums), scale}));
+  }
+
+  /// The float Add that alone reads a product, or kNone.
+  NodeId following_sum(const Node& node) const {
+    const NodeId next = out_.uses().only_reader(node.outputs.at(0));
+    const bool adds = next != kNone && graph_.nodes[next].is("Add") && graph_.nodes[next].inputs.size() == 2;
+    return adds && !graph_.values[node.outputs[0]].encoding ? next : kNone;
+  }
+
+  /// With fixed shapes the runtime merges MatMul and Add into a Gemm, which it then runs in float. So the bias goes
+  /// into the kernel here; failing that the Add becomes a Sum, which is not merged. Returns whether the node is done.
+  bool lower_static(const Node& node, NodeId sum, const Traits& traits) {
+    const Node add = graph_.nodes[sum];
+    const ValueId bias = add.inputs[add.inputs[0] == node.outputs[0] ? 1 : 0];
+    const Tensor* data = graph_.constant(bias);
+    const Value input = graph_.values[node.inputs[0]];
+    const bool is_bias = data != nullptr && data->dtype() == DType::Float32 && traits.dense() &&
+                         data->shape() == Shape{traits.output_channels};
+    if (bits_of(input.dtype) != 8) return false;
+    if (!is_bias || !out_.has("MatMulIntegerToFloat") || out_.target().exact_products) {
+      // A Gemm adds at most a matrix.
+      if (graph_.values[bias].rank() <= 2 && !graph_.values[add.outputs.at(0)].encoding) graph_.nodes[sum].op = "Sum";
+      return false;
+    }
+    const Encoding& encoding = input.encoding.value();
+    const Codes weight = weights_of(node);
+    const ValueId scale = out_.constant(input.name + "_scale", Tensor::scalar(encoding.scale.at(0)));
+    const ValueId zero =
+        out_.constant(input.name + "_zero_point", Tensor::scalar(encoding.zero_point.at(0)).cast(input.dtype));
+    graph_.nodes[sum].remove();
+    out_.replace({.op = "MatMulIntegerToFloat",
+                  .inputs = {node.inputs[0], weight.codes, scale, weight.scale, zero, weight.zero_point, bias},
+                  .outputs = add.outputs,
+                  .name = node.name,
+                  .domain = std::string(kMicrosoft),
+                  .body = node.body});
+    return true;
+  }
+
+  void lower_packed(const Node& node) {
+    const auto [entry, is_new] = packed_.try_emplace({node.inputs[1], has_rows_of_outputs(node)});
+    Node& model = entry->second;
+    if (is_new) {
+      const Value weight = oriented(node, true);
+      const PackedMatrix packed = pack(weight);
+      model = {.op = "MatMulNBits",
+               .inputs = out_.constants(weight.name, packed),
+               .attributes = {{"K", packed.columns},
+                              {"N", packed.rows},
+                              {"bits", packed.bits},
+                              {"block_size", packed.block_size},
+                              {"accuracy_level", kIntegerAccuracyLevel}},
+               .domain = std::string(kMicrosoft)};
+    }
+    Node kernel = model;
+    kernel.inputs.insert(kernel.inputs.begin(), rows_of(node, node.inputs[0]));
+    out_.name_next();
+    close_with_bias(node, out_.add(std::move(kernel)));
+  }
+
+  /// The kernel takes [directions, inputs, gates], and scales for each direction.
+  void lower_lstm(Node node) {
+    constexpr size_t kFloatInputs = 8;
+    node.op = "DynamicQuantizeLSTM";
+    node.domain = kMicrosoft;
+    node.erase("layout");
+    node.inputs.resize(kFloatInputs, kNone);
+    for (const int i : {1, 2}) {
+      const Value weight = graph_.values[node.inputs[i]];
+      const Encoding& encoding = weight.encoding.value();
+      Shape shape{weight.data.shape()[0]};
+      if (encoding.scale.size() > 1) shape.push_back(std::ssize(encoding.scale));
+      std::vector<float> scales;
+      std::vector<int64_t> zeros;
+      for (int64_t direction = 0; direction < shape[0]; ++direction) {
+        scales.insert(scales.end(), encoding.scale.begin(), encoding.scale.end());
+        zeros.insert(zeros.end(), encoding.zero_point.begin(), encoding.zero_point.end());
+      }
+      node.inputs[i] = out_.constant(weight.name + "_codes", weight.data.transposed({0, 2, 1}));
+      node.inputs.push_back(out_.constant(weight.name + "_scale", Tensor(shape, scales)));
+      node.inputs.push_back(out_.constant(weight.name + "_zero_point", Tensor(shape, zeros).cast(weight.dtype)));
+    }
+    out_.replace(std::move(node));
+  }
+
+  /// The runtime folds Cast and Mul as it loads, and then lays the weights out for its float kernels. A
+  /// DequantizeLinear it would repeat in every run.
+  ValueId widened_at_load(ValueId id) {
+    if (has_zero_points(graph_.values[id].encoding.value())) return id;
+    const auto [entry, is_new] = widened_.try_emplace(id);
+    if (!is_new) return entry->second;
+    const Value weight = graph_.values[id];
+    const Encoding& encoding = weight.encoding.value();
+    const Tensor scales(encoding.scheme.granularity.blocks(weight.data.shape()), encoding.scale);
+    const ValueId codes = out_.constant(weight.name + "_codes", weight.data);
+    const ValueId steps = out_.folded("Cast", {codes}, {{"to", int64_t{onnx_type(DType::Float32)}}});
+    return entry->second = out_.folded("Mul", {steps, out_.constant(weight.name + "_scale", scales)});
+  }
+
+  Graph& graph_;
+  KernelWriter out_;
+  bool any_static_;
+  std::map<std::pair<ValueId, BodyId>, Codes> inputs_;
+  std::map<std::pair<ValueId, bool>, Codes> weights_;
+  std::map<std::pair<ValueId, bool>, Node> packed_;
+  std::map<ValueId, ValueId> transposed_;
+  std::map<ValueId, ValueId> widened_;
+};
+
+}  // namespace
+
+void lower_layers(Graph& graph, const Target& target) { LayerLowerer(graph, target).run(); }
+
+}  // namespace bitwright::onnx_format
