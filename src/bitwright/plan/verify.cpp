@@ -312,9 +312,11 @@ std::vector<std::string> structural_violations(const Graph& graph, const Target&
     }
   }
   for (const Node& node : graph.nodes) {
-    const std::string op = qualified_op(node);
-    if (!target.allows(op)) {
-      found.push_back(fmt::format("{} '{}': the target does not have this op", op, graph.label(node).name));
+    // Lifting keeps the file's own ops among those that a node absorbed.
+    std::vector<Label> labels = node.absorbed;
+    labels.push_back({graph.label(node).name, qualified_op(node)});
+    for (const auto& [name, op] : labels) {
+      if (!target.allows(op)) found.push_back(fmt::format("{} '{}': the target does not have this op", op, name));
     }
   }
   return found;

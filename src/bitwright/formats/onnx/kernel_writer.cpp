@@ -1,5 +1,6 @@
 #include "bitwright/formats/onnx/kernel_writer.h"
 
+#include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/types.h"
 
@@ -50,6 +51,7 @@ void KernelWriter::replace(Node node) {
   for (const ValueId id : old.inputs) {
     if (all.constant(id) == nullptr || !all.values[id].encoding || uses_.returned(id)) continue;
     if (std::ranges::count(all.nodes[open_].inputs, id) > 0) continue;
+    set_aside(all.values[id].data);
     if (++readers_gone_[id] < uses_.readers(id).size()) continue;
     all.values[id].data = {};
     all.values[id].encoding.reset();
@@ -61,6 +63,7 @@ ValueId KernelWriter::constant(Value value) {
   const BodyId body = builder_.body();
   builder_.enter(kMainBody);
   value.stored_name.reset();
+  value.data = spilled(std::move(value.data));
   const ValueId id = builder_.add(std::move(value));
   builder_.enter(body);
   return id;

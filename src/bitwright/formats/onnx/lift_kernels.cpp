@@ -1,6 +1,7 @@
 #include "bitwright/formats/onnx/lift_kernels.h"
 
 #include "bitwright/formats/onnx/traits.h"
+#include "bitwright/plan/target.h"
 
 namespace bitwright::onnx_format {
 namespace {
@@ -89,6 +90,7 @@ void KernelReader::replace(NodeId id, Node node) {
   Node& old = graph().nodes[id];
   node.outputs = old.outputs;
   node.body = old.body;
+  node.absorbed.push_back({graph().label(old).name, qualified_op(old)});
   for (const ValueId output : node.outputs) {
     if (output != kNone && !graph().values[output].encoding) graph().values[output].dtype = DType::Float32;
   }

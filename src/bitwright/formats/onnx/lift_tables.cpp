@@ -1,4 +1,5 @@
 #include "bitwright/formats/onnx/lift_kernels.h"
+#include "bitwright/plan/target.h"
 
 namespace bitwright::onnx_format {
 namespace {
@@ -40,7 +41,9 @@ class TableLifter {
                const std::vector<ValueId>& parts) {
     if (!table || table->data.rank() != 2) return;
     const ValueId own = in_.add(std::move(*table), codes, parts);
-    in_.replace(id, {.op = "Gather", .inputs = {own, gather.inputs[1]}, .name = gather.name});
+    Node plain{.op = "Gather", .inputs = {own, gather.inputs[1]}, .name = gather.name};
+    if (graph_.nodes[id].op != gather.op) plain.absorbed = {{graph_.label(gather).name, qualified_op(gather)}};
+    in_.replace(id, std::move(plain));
   }
 
   static std::optional<Value> in_blocks(const Tensor& codes, const Tensor& scale, const Tensor& zero_point,
