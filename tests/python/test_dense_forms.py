@@ -3,13 +3,14 @@
 import collections
 import json
 
-import bitwright
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from nets import Job, all_nodes, command, net, normal, outputs, session, snr
 from onnxruntime import quantization
+
+import bitwright
 
 TARGETS = ["onnxruntime", "onnx"]
 LEAST_SNR = {"int8": 28, "dynamic": 28, "w8": 35, "w4": 17}
@@ -129,11 +130,11 @@ def test_a_weight_that_two_branches_read_is_stored_once(tmp_path, precision, tar
 def language_model(head, width):
     table = normal(500, width)
     return net(
-        f"""(int64[1,T] x) => (float[1,T,500] y) {{
+        """(int64[1,T] x) => (float[1,T,500] y) {
             [embed] e = Gather(table, x)
             h = Tanh(e)
             [head] y = MatMul(h, matrix)
-        }}""",
+        }""",
         table=table,
         matrix=table.T.copy() if head == "tied" else (width, 500),
     )

@@ -85,9 +85,6 @@ ValueId KernelWriter::folded(const std::string& op, std::vector<ValueId> inputs,
 
 std::vector<ValueId> KernelWriter::constants(const std::string& name, const PackedMatrix& packed) {
   std::vector ids{constant(name + "_codes", packed.codes), constant(name + "_scale", packed.scales)};
-  if (packed.scales.shape()[1] != packed.blocks()) {
-    ids[1] = folded("Expand", {ids[1], constant(name + "_blocks", Tensor::list(Shape{packed.rows, packed.blocks()}))});
-  }
   if (packed.zero_points) ids.push_back(constant(name + "_zero_point", packed.zero_points));
   return ids;
 }

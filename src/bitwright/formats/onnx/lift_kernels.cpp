@@ -15,15 +15,7 @@ Tensor moved(const Graph& graph, const Node& node, const Tensor& data) {
   if (sizes == nullptr || sizes->dtype() != DType::Int64) return {};
   const Shape shape = sizes->to_vector<int64_t>();
   if (std::ranges::any_of(shape, [](int64_t size) { return size <= 0; })) return {};
-  if (node.is("Reshape") && element_count(shape) == data.size()) return data.reshaped(shape);
-  constexpr int64_t kMostBlocks = 1 << 16;
-  if (!node.is("Expand") || shape.size() != 2 || data.shape() != Shape{shape[0], 1} || shape[1] > kMostBlocks ||
-      data.dtype() != DType::Float32) {
-    return {};
-  }
-  std::vector<float> repeated;
-  for (const float scale : data.values<float>()) repeated.insert(repeated.end(), shape[1], scale);
-  return {shape, std::move(repeated)};
+  return node.is("Reshape") && element_count(shape) == data.size() ? data.reshaped(shape) : Tensor{};
 }
 
 }  // namespace

@@ -126,11 +126,13 @@ PackedMatrix pack(const Value& matrix) {
   codes = with_width(std::move(codes), rows, packed.columns, blocks * packed.block_size, middle);
   packed.codes = {DType::UInt8, {rows, blocks, packed.block_size * bits / 8}, squeezed(std::move(codes), bits)};
 
-  const bool single = encoding.scale.size() == 1;
-  packed.scales = {{rows, own_block > 0 ? blocks : 1}, single ? std::vector(rows, encoding.scale[0]) : encoding.scale};
+  // Not an Expand in the file: without optimisation, MatMulNBits returns zeros if its scales are computed.
+  const int64_t sharing = rows * blocks / std::ssize(encoding.scale);
+  std::vector<float> scales(rows * blocks);
+  for (int64_t i = 0; i < std::ssize(scales); ++i) scales[i] = encoding.scale[i / sharing];
+  packed.scales = {{rows, blocks}, std::move(scales)};
   if (std::ranges::all_of(encoding.zero_point, [&](int64_t zero) { return zero + offset == middle; })) return packed;
   std::vector<uint8_t> zeros(rows * blocks);
-  const int64_t sharing = std::ssize(zeros) / std::ssize(encoding.zero_point);
   for (int64_t i = 0; i < std::ssize(zeros); ++i) zeros[i] = encoding.zero_point[i / sharing] + offset;
   const int64_t row_bytes = (blocks * bits + 7) / 8;
   zeros = with_width(std::move(zeros), rows, blocks, row_bytes * 8 / bits, middle);

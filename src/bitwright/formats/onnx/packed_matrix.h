@@ -11,7 +11,7 @@ struct PackedMatrix {
   int64_t bits = 0;
   int64_t block_size = 0;
   Tensor codes;        ///< Bytes, as [rows, blocks, bytes of a block].
-  Tensor scales;       ///< [rows, blocks], or [rows, 1] where a row has one.
+  Tensor scales;       ///< [rows, blocks].
   Tensor zero_points;  ///< Packed like the codes, row by row. Absent where all are the middle code.
 
   int64_t blocks() const { return (columns + block_size - 1) / block_size; }
