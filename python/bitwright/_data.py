@@ -1,7 +1,8 @@
-"""Python's many kinds of data, in the three forms that the native module takes: a path, arrays, or an iterator."""
+"""Python's many kinds of data, in the forms that the native module takes: a path, arrays, texts, or an iterator."""
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -19,10 +20,13 @@ if TYPE_CHECKING:
 def native_data(data: Data | None, name: str = "data") -> _Data:
     if data is None or isinstance(data, str | os.PathLike):
         return data
-    if isinstance(data, Mapping) or _is_array(data):
+    if isinstance(data, Mapping) or (_is_array(data) and not _is_array_of_text(data)):
         return _arrays(data, name, copy=False)
     if isinstance(data, Iterable) and not isinstance(data, bytes):
-        return _stream(data, name)
+        rest = iter(data)
+        head = list(itertools.islice(rest, 1))
+        items = itertools.chain(head, rest)
+        return _texts(items, name) if head and isinstance(head[0], str) else _stream(items, name)
     raise Error(f"{name} is of type {type(data).__name__}; pass a path, an array, a dict of arrays or an iterable", 2)
 
 
@@ -43,6 +47,24 @@ def _stream(items: Iterable[object], name: str) -> Iterator[list[_Array]]:
     for index, item in enumerate(items):
         # Copied, because a generator may fill one buffer again and again.
         yield _arrays(item, f"{name}: item {index}", copy=True)
+
+
+def _texts(items: Iterable[object], name: str) -> tuple[str, ...]:
+    texts = []
+    for index, item in enumerate(items):
+        if not isinstance(item, str):
+            raise Error(f"{name}: item {index} is of type {type(item).__name__}, but the first is text; pass only text")
+        try:
+            texts.append(item.encode().decode())
+        except UnicodeError as error:
+            raise Error(f"{name}: item {index} is not valid Unicode ({error}); leave it out") from error
+    return tuple(texts)
+
+
+def _is_array_of_text(value: Any) -> bool:
+    """Such as a column of a data frame."""
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    return kind in ("O", "T", "U") and value.ndim == 1 and isinstance(next(iter(value), None), str)
 
 
 def _is_array(value: object) -> bool:

@@ -9,7 +9,7 @@ _Path: TypeAlias = str | PathLike[str]
 _Model: TypeAlias = _Path | bytes
 # Name, type, shape and bytes.
 _Array: TypeAlias = tuple[str, str, tuple[int, ...], NDArray[np.uint8]]
-_Data: TypeAlias = _Path | list[_Array] | Iterator[list[_Array]] | None
+_Data: TypeAlias = _Path | list[_Array] | Iterator[list[_Array]] | tuple[str, ...] | None
 
 class OutputReport:
     @property

@@ -24,6 +24,9 @@ class DataOptions(TypedDict, total=False):
     mean: float | Sequence[float]
     std: float | Sequence[float]
     bgr: bool
+    tokenizer: Path
+    tokens: int
+    feedback: str | Sequence[str] | Mapping[str, str]
     recipe: Path
     quiet: bool
 

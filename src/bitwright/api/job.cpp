@@ -152,6 +152,9 @@ Stats stored_stats(const Job& job) {
 }
 
 Samples draw_samples(const Data& data, const std::vector<Value>& inputs, const Recipe& recipe, const Workers& workers) {
+  if (!recipe.tokenizer.empty() || !recipe.feedback.empty()) {
+    throw usage_error("calibrate takes no --tokenizer or --feedback; give them to quantize, with --data");
+  }
   Samples samples = open_samples(data, inputs, recipe.images, workers);
   const auto wanted = static_cast<size_t>(recipe.samples);
   if (wanted == 0 || wanted >= samples.count) return samples;

@@ -79,6 +79,7 @@ std::vector<std::string> onnx_obstacles(const Graph& graph) {
 void use_adapters(const Adapters& given) {
   adapters = given;
   set_hdf5_opener(given.hdf5);
+  set_tokenizer_opener(given.tokenizer);
 }
 
 Graph onnx_view(const Format& format, Graph stored) {

@@ -55,6 +55,12 @@ std::string shape_problem(std::string_view text) {
                 "write positive sizes joined by x, as in images=1x3x224x224");
 }
 
+std::string feedback_problem(std::string_view text) {
+  const size_t sign = text.find('=');
+  return unless(sign != std::string_view::npos && sign > 0 && sign + 1 < text.size(),
+                "write OUTPUT=INPUT, as in state_out=state");
+}
+
 std::string pixels_problem(std::string_view text) {
   return unless(is_sizes(text, 2, 65535), "write N or HxW, in pixels from 1 to 65535");
 }
@@ -71,6 +77,7 @@ std::string divisor(std::string_view text) {
 }
 std::string not_negative(std::string_view text) { return unless(lies_in(text, 0, 1e19), "give 0 or more"); }
 std::string thread_count(std::string_view text) { return unless(lies_in(text, 0, 1024), "give 0 to 1024"); }
+std::string token_count(std::string_view text) { return unless(lies_in(text, 0, 1e6), "give 0 to 1000000"); }
 std::string percentage(std::string_view text) { return unless(lies_in(text, 0, 100), "give a percentage, 0 to 100"); }
 std::string byte_size(std::string_view text) { return unless(lies_in(text, 1, 1e19), "give at least one byte"); }
 
@@ -135,7 +142,14 @@ std::vector<Option> make_options() {
       {.name = "bgr", .help = "Images: the model reads blue, green, red",
        .field = image_field<&ImageOptions::bgr>, .commands = kReadsData},
 
-      {.name = "samples", .hint = "N", .help = "Use a seeded draw of N samples; default: all",
+      {.name = "tokenizer", .hint = "NAME|FILE", .help = "Text: a Hugging Face name, a tokenizer.json or its folder",
+       .field = field<&Recipe::tokenizer>, .commands = kReadsData},
+      {.name = "tokens", .hint = "N", .help = "Text: windows of N tokens; default: a sample per line",
+       .field = field<&Recipe::tokens>, .commands = kReadsData, .problem = token_count},
+      {.name = "feedback", .hint = "OUTPUT=INPUT", .help = "Streams: feed this output to that input of the next sample",
+       .field = field<&Recipe::feedback>, .commands = kReadsData, .form = Pair, .problem = feedback_problem},
+
+      {.name = "samples", .hint = "N", .help = "Use a seeded draw of N samples; default: all, or up to 512 of a text",
        .field = field<&Recipe::samples>, .commands = kReadsData, .problem = not_negative},
       {.name = "seed", .hint = "N", .help = "The seed of every draw; default: 0",
        .field = field<&Recipe::seed>, .commands = kReadsData},

@@ -20,6 +20,7 @@ struct Option {
     Plain,
     Word,       ///< Letter case is ignored.
     NamedWord,  ///< NAME=WORD, or an object in JSON. The word's letter case is ignored.
+    Pair,       ///< NAME=NAME, or an object in JSON.
     Commas,     ///< Several values may be joined by commas.
     Pixels,     ///< N or HxW; a number or a list in JSON.
     Size,       ///< Bytes, with an optional unit.

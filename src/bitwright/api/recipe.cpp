@@ -69,7 +69,7 @@ void read_option(Recipe& recipe, const Option& option, const Json& value) {
   reset_option(recipe, option);
   if (value.is_null()) return;
   const bool named = option.form == Form::NamedWord;
-  if (value.is_object() && named) {
+  if (value.is_object() && (named || option.form == Form::Pair)) {
     for (const auto& [name, entry] : value.items()) set_option(recipe, option, name + "=" + text_of(option, entry));
   } else if (value.is_array() && option.is_list() && !(named && is_list_of_numbers(value))) {
     for (const Json& entry : value) set_option(recipe, option, text_of(option, entry));

@@ -1,5 +1,6 @@
 // The commands that run models as they are: run and compare.
 #include "bitwright/api/check.h"
+#include "bitwright/api/model_samples.h"
 #include "bitwright/base/text.h"
 #include "bitwright/data/npz_writer.h"
 
@@ -38,8 +39,9 @@ class Stack {
   std::vector<std::byte> bytes_;
 };
 
-Samples required_samples(const Data& data, const LoadedModel& model, const Recipe& recipe, const Workers& workers) {
-  Samples samples = draw_samples(data, model.inputs, recipe, workers);
+Samples required_samples(const Data& data, const OpenModel& open, const LoadedModel& model, const Recipe& recipe,
+                         const Workers& workers, Purpose purpose) {
+  Samples samples = samples_for(open, model, data, recipe, workers, purpose);
   if (samples.count == 0) throw usage_error("running {} needs samples; give --data", model.name);
   return samples;
 }
@@ -49,7 +51,7 @@ NamedArrays run_open(const OpenModel& open, const Data& data, const Recipe& reci
   const Workers workers(static_cast<int>(recipe.threads), monitor);
   const OpenModel cut = with_interface(open, recipe);
   const LoadedModel model = load(cut, cut.format->lift(cut.stored.graph));
-  const Samples samples = required_samples(data, model, recipe, workers);
+  const Samples samples = required_samples(data, cut, model, recipe, workers, Purpose::Outputs);
 
   std::vector<Stack> stacks;
   for (const Value& output : model.outputs) stacks.emplace_back(output.stored_name.value_or(output.name));
@@ -108,9 +110,10 @@ Report compare(const Model& reference, const Model& other, const Data& data, con
   const Graph typed = second.format->lift(second.stored.graph);
   const LoadedModel before = load(first, first.format->lift(first.stored.graph));
   const LoadedModel after = load(second, typed);
-  const Samples samples = required_samples(data, before, recipe, workers);
+  const Samples samples = required_samples(data, first, before, recipe, workers, Purpose::Statistics);
 
   Report report{.model = second.name, .samples = samples.count, .warnings = samples.warnings};
+  report.notes = samples.notes;
   report.size_before = first.stored.size;
   report.size_after = second.stored.size;
   report.quantized_ports = quantized_ports(typed);

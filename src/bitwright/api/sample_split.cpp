@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#include "bitwright/algorithms/feedback.h"
+#include "bitwright/api/model_samples.h"
 #include "bitwright/base/random.h"
 #include "bitwright/numerics/kernels.h"
 
@@ -10,6 +12,7 @@ namespace {
 
 constexpr size_t kLeastToSplit = 16;
 constexpr size_t kMostHeldOut = 32;
+constexpr size_t kMostHeldOutFrames = 1024;  // errors take time to build up
 
 }  // namespace
 
@@ -23,8 +26,12 @@ SampleSplit::SampleSplit(const Job& job, const Data& data, const Data& eval_data
     : ranges_(std::make_shared<Ranges>()) {
   const std::vector<Value>& inputs = ranges_->inputs = input_values(job.original());
   ranges_->seen.resize(inputs.size());
-  calibration_ = watched(draw_samples(data, inputs, job.recipe, job.workers));
-  evaluation_ = watched(open_samples(eval_data, inputs, job.recipe.images, job.workers));
+  calibration_ = watched(samples_for(job.model, data, job.recipe, job.workers));
+  Recipe undrawn = job.recipe;
+  undrawn.samples = 0;
+  evaluation_ = watched(samples_for(job.model, eval_data, undrawn, job.workers));
+  notes_ = calibration_.notes;
+  notes_.insert(notes_.end(), evaluation_.notes.begin(), evaluation_.notes.end());
   warnings_ = calibration_.warnings;
   warnings_.insert(warnings_.end(), evaluation_.warnings.begin(), evaluation_.warnings.end());
   if (evaluation_.count > 0) return;
@@ -33,6 +40,12 @@ SampleSplit::SampleSplit(const Job& job, const Data& data, const Data& eval_data
   if (count < kLeastToSplit) {
     evaluation_ = calibration_;
     held_out_ = false;
+    return;
+  }
+  if (!calibration_.feedback.empty()) {
+    const size_t frames = std::min(count / 8, kMostHeldOutFrames);
+    evaluation_ = stretch(calibration_, count - frames, frames);
+    calibration_ = stretch(calibration_, 0, count - frames);
     return;
   }
   std::vector<size_t> order = Random(job.recipe.seed + 1).permutation(count);
@@ -48,6 +61,7 @@ void SampleSplit::describe(Report& report, bool calibrated) const {
   report.calibration_samples += calibrating;
   report.samples = held_out_ ? calibrating + evaluation_.count : evaluation_.count;
   report.warnings.insert(report.warnings.end(), warnings_.begin(), warnings_.end());
+  report.notes.insert(report.notes.end(), notes_.begin(), notes_.end());
   for (size_t i = 0; i < ranges_->seen.size(); ++i) {
     const Range seen = ranges_->seen[i];
     if (!seen.empty()) report.input_ranges.push_back({ranges_->inputs[i].name, seen.min, seen.max});

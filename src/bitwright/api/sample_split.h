@@ -10,7 +10,7 @@ namespace bitwright {
 class SampleSplit {
  public:
   /// Without `eval_data`, an eighth of the data and at most 32 samples are kept out of calibration, whether or not the
-  /// result is checked. Fewer than 16 samples all calibrate, and all judge.
+  /// result is checked. Fewer than 16 samples all calibrate, and all judge. Of a stream, the last eighth is kept out.
   SampleSplit(const Job& job, const Data& data, const Data& eval_data);
 
   const Samples& calibration() const { return calibration_; }
@@ -28,6 +28,7 @@ class SampleSplit {
   Samples calibration_;
   Samples evaluation_;
   std::vector<std::string> warnings_;
+  std::vector<std::string> notes_;
   bool held_out_ = true;
 };
 

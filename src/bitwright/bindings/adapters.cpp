@@ -83,8 +83,19 @@ Hdf5File open_hdf5(const Path& path) {
   });
 }
 
+Tokenizer load_tokenizer(const std::string& name) {
+  return in_python([&] {
+    const auto own = shared(nb::module_::import_("bitwright._tokenizer").attr("Tokenizer")(Path(name)));
+    const auto encode = [own](std::string_view text) {
+      return in_python([&] { return nb::cast<TokenIds>(own->attr("encode")(nb::bytes(text.data(), text.size()))); });
+    };
+    return Tokenizer{nb::cast<TokenIds>(own->attr("prefix")), nb::cast<TokenIds>(own->attr("suffix")),
+                     nb::cast<int64_t>(own->attr("pad")), encode};
+  });
+}
+
 }  // namespace
 
-void add_adapters() { use_adapters({.litert = load_litert, .hdf5 = open_hdf5}); }
+void add_adapters() { use_adapters({.litert = load_litert, .hdf5 = open_hdf5, .tokenizer = load_tokenizer}); }
 
 }  // namespace bitwright::python

@@ -48,6 +48,7 @@ Call::Call(bool quiet) : monitor_(quiet ? Monitor() : terminal_monitor()) {
 Data Call::to_data(nb::handle data) {
   if (data.is_none()) return {};
   if (nb::isinstance<nb::list>(data)) return to_arrays(data);
+  if (nb::isinstance<nb::tuple>(data)) return Texts{nb::cast<std::vector<std::string>>(data)};
   if (PyIter_Check(data.ptr())) return DataStream([this, data] { return next(data); });
   return nb::cast<std::filesystem::path>(data);
 }

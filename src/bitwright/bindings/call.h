@@ -24,7 +24,7 @@ class Call {
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
-  /// None, a path, a list of arrays, or an iterator of such lists. `data` must outlive the work.
+  /// None, a path, a list of arrays, an iterator of such lists, or a tuple of texts. `data` must outlive the work.
   Data to_data(nanobind::handle data);
 
   /// `work` takes a Monitor, and must touch no Python object.

@@ -91,7 +91,7 @@ class Parser {
   void add_commands() {
     constexpr const char* kModel = "An .onnx, .tflite or .circle file";
     constexpr const char* kData =
-        "Samples: an .npz, .npy or .h5 file, a list of raw files, or a folder of arrays or images";
+        "Samples: an .npz, .npy or .h5 file, text, a list of raw files, or a folder of arrays or images";
 
     CLI::App* app = add_command(Command::Quantize, "quantize", "Quantize a model, and check the result",
                                 "model.onnx --data calib/ -o model.int8.onnx");

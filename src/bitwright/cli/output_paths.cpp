@@ -54,6 +54,7 @@ std::vector<NamedPath> inputs_of(const Invocation& call) {
   for (const std::string& file : call.recipe.stats) paths.push_back({"--stats", file});
   std::error_code ignored;
   if (fs::is_regular_file(call.recipe.target, ignored)) paths.push_back({"--target", call.recipe.target});
+  if (fs::is_regular_file(call.recipe.tokenizer, ignored)) paths.push_back({"--tokenizer", call.recipe.tokenizer});
   return without_empty(paths);
 }
 

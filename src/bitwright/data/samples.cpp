@@ -126,6 +126,8 @@ Samples open_samples(const Data& data, const std::vector<Value>& inputs, const I
     samples = noting_unused(images, formatted_samples(*file, inputs));
   } else if (const auto* stream = std::get_if<DataStream>(&data)) {
     samples = noting_unused(images, spooled_samples(*stream, inputs, workers));
+  } else if (std::holds_alternative<Texts>(data)) {
+    throw error("the data is text; name the model's tokenizer, as in tokenizer='tokenizer.json'");
   }
   if (samples.count > 0) samples.read(0);
   return samples;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "bitwright/base/text.h"
+#include "bitwright/plan/unreached.h"
 
 namespace bitwright {
 namespace {
@@ -95,24 +96,37 @@ std::map<ValueId, DType> select_types(const Graph& graph, const std::vector<Valu
 
 std::vector<std::string> avoid_unusable_values(Choices& choices, const Graph& graph, const Plan& plan,
                                                const Stats& stats) {
+  const std::vector<std::string> unreached = unreached_bodies(graph, stats);
   std::vector<std::string> flaws(plan.quantizers.size());
+  std::vector<std::string> branches(flaws.size());
   for (size_t id = 0; id < flaws.size(); ++id) {
     const auto* observed = std::get_if<Observed>(&plan.quantizers[id].source);
     if (observed == nullptr) continue;
     for (const ValueId value : observed->values) {
-      if (flaws[id].empty()) flaws[id] = flaw_of(graph.values[value], stats);
+      if (!flaws[id].empty()) break;
+      flaws[id] = flaw_of(graph.values[value], stats);
+      branches[id] = unreached[graph.values[value].body];
     }
   }
 
   std::vector<std::string> warnings;
-  std::set<QuantizerId> told;
+  std::set<std::string> told;
   for (const auto& [port, id] : plan.at) {
     if (flaws[id].empty()) continue;
     if (port.side == Port::Side::BodyInput || port.side == Port::Side::BodyOutput) {
       throw error("{}, so it cannot be an integer input or output; leave its type as it is", flaws[id]);
     }
-    choices.nodes[port.owner] = {std::string(kFloat), flaws[id]};
-    if (told.insert(id).second) warnings.push_back(flaws[id] + ", so the nodes around it stay float");
+    const bool whole_body = !branches[id].empty();
+    const std::string reason = whole_body ? "no sample reached " + branches[id] : flaws[id];
+    choices.nodes[port.owner] = {std::string(kFloat), reason};
+    if (!told.insert(reason).second) continue;
+    warnings.push_back(
+        reason + (whole_body ? ", so it stays float; add samples that do" : ", so the nodes around it stay float"));
+  }
+  // All of such a body at once, or the next plan would find its other nodes and warn again.
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    const std::string reason = "no sample reached " + unreached[graph.nodes[id].body];
+    if (told.contains(reason) && choices.nodes[id].quantized()) choices.nodes[id] = {std::string(kFloat), reason};
   }
   return warnings;
 }

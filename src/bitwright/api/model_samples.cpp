@@ -1,0 +1,111 @@
+#include "bitwright/api/model_samples.h"
+
+#include "bitwright/algorithms/feedback.h"
+#include "bitwright/algorithms/filled_caches.h"
+#include "bitwright/base/random.h"
+#include "bitwright/base/text.h"
+#include "bitwright/data/text_samples.h"
+#include "bitwright/formats/onnx/format.h"
+#include "bitwright/formats/onnx/lookups.h"
+
+namespace bitwright {
+namespace {
+
+bool is_tokenized(const Data& data, const Recipe& recipe) { return !recipe.tokenizer.empty() && is_text(data); }
+
+/// Runtimes name no sample when an id is too large, and ONNX Runtime counts a negative one from the table's end.
+Samples with_checked_ids(Samples samples, const std::vector<Value>& inputs, const OpenModel& model) {
+  const auto may_hold_ids = [](const Value& input) { return is_integer(input.dtype) && !input.encoding; };
+  if (std::ranges::none_of(inputs, may_hold_ids)) return samples;
+  const Graph& graph = model.stored.graph;
+  const auto tables =
+      onnx_format::table_rows(model.format == &onnx_format::format() ? graph : model.format->to_onnx(graph));
+  samples.read = [read = samples.read, name = samples.name, inputs, tables](size_t index) {
+    Sample sample = read(index);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const auto table = tables.find(inputs[i].name);
+      if (table == tables.end()) continue;
+      for (const int64_t id : sample[i].to_vector<int64_t>()) {
+        if (id >= 0 && id < table->second) continue;
+        throw error("{}: input '{}' gets the id {}, but its table has {} rows (ids 0 to {}); {}", name(index),
+                    table->first, id, table->second, table->second - 1,
+                    id < 0 ? "pad with the tokenizer's own id" : "use the model's own tokenizer");
+      }
+    }
+    return sample;
+  };
+  samples.read(0);
+  return samples;
+}
+
+Samples untokenized_samples(const Data& data, const std::vector<Value>& inputs, const Recipe& recipe,
+                            const Workers& workers) {
+  try {
+    return open_samples(data, inputs, recipe.images, workers);
+  } catch (const Error& failure) {
+    const auto* path = std::get_if<Path>(&data);
+    std::error_code ignored;
+    if (failure.kind() != Error::Kind::Input || path == nullptr || !is_text(data) ||
+        !std::filesystem::exists(*path, ignored) || std::ranges::count(text_roles(inputs), TextRole::Ids) == 0) {
+      throw;
+    }
+    throw error(
+        "{}: to read it as text, add --tokenizer with the model's Hugging Face name or its tokenizer.json (without "
+        "that: {})",
+        path->string(), failure.what());
+  }
+}
+
+Samples from_text(const OpenModel& model, const LoadedModel& loaded, const Data& data, const Recipe& recipe,
+                  const Workers& workers, Purpose purpose) {
+  const TextInputs inputs(loaded.inputs);
+  const TextOptions options{recipe.tokenizer, static_cast<size_t>(recipe.tokens), static_cast<size_t>(recipe.samples),
+                            static_cast<uint64_t>(recipe.seed), purpose == Purpose::Outputs};
+  const auto runs = [&](const Sample& sample) {
+    workers.poll();
+    return can_run(loaded, sample);
+  };
+  Samples samples = with_checked_ids(text_samples(data, inputs, options, runs, workers), loaded.inputs, model);
+  return purpose == Purpose::Outputs ? samples : with_filled_caches(std::move(samples), inputs, loaded, workers);
+}
+
+Samples drawn_from(Samples samples, const Recipe& recipe) {
+  const auto wanted = static_cast<size_t>(recipe.samples);
+  if (wanted == 0 || wanted >= samples.count) return samples;
+  std::vector<size_t> drawn = Random(recipe.seed).permutation(samples.count);
+  drawn.resize(wanted);
+  std::ranges::sort(drawn);
+  return select(std::move(samples), std::move(drawn));
+}
+
+}  // namespace
+
+Samples samples_for(const OpenModel& model, const LoadedModel& loaded, const Data& data, const Recipe& recipe,
+                    const Workers& workers, Purpose purpose) {
+  if (std::holds_alternative<std::monostate>(data)) return {};
+  if (recipe.tokens > 0 && recipe.tokenizer.empty()) throw usage_error("--tokens needs --tokenizer");
+  if (is_tokenized(data, recipe)) {
+    if (!recipe.feedback.empty()) {
+      throw usage_error("--feedback is for frames of arrays; with text, a key-value cache is filled without it");
+    }
+    return from_text(model, loaded, data, recipe, workers, purpose);
+  }
+  const std::vector<Feedback> feedback = feedback_of(recipe.feedback, loaded);
+  const std::vector<Value> inputs = frame_inputs(loaded.inputs, feedback);
+  Samples samples = with_checked_ids(untokenized_samples(data, inputs, recipe, workers), inputs, model);
+  if (feedback.empty()) return drawn_from(std::move(samples), recipe);
+
+  const size_t count = recipe.samples > 0 ? std::min<size_t>(recipe.samples, samples.count) : samples.count;
+  const size_t first = Random(recipe.seed).below(samples.count - count + 1);
+  return with_state(stretch(samples, 0, first + count), first, loaded, feedback, workers);
+}
+
+Samples samples_for(const OpenModel& model, const Data& data, const Recipe& recipe, const Workers& workers) {
+  if (std::holds_alternative<std::monostate>(data)) return {};
+  const Graph& graph = model.stored.graph;
+  const bool runs = is_tokenized(data, recipe) || !recipe.feedback.empty();
+  const LoadedModel loaded = runs ? load(model, graph) : LoadedModel{.name = model.name, .inputs = input_values(graph)};
+  return samples_for(model, loaded, data, recipe, workers, Purpose::Statistics);
+}
+
+}  // namespace bitwright

@@ -1,0 +1,21 @@
+// The samples that a recipe makes of the user's data for one model. Not installed.
+#pragma once
+
+#include "bitwright/api/models.h"
+
+namespace bitwright {
+
+enum class Purpose : uint8_t {
+  Statistics,  ///< A part of a long text will do, and all branches should be reached.
+  Outputs,     ///< The user gets each sample's outputs.
+};
+
+/// The recipe's seeded draw from the data, in the data's order. Text is tokenized, the frames of a stream get their
+/// state, and reading a sample checks its token ids. `loaded` is `model` on its runtime.
+Samples samples_for(const OpenModel& model, const LoadedModel& loaded, const Data& data, const Recipe& recipe,
+                    const Workers& workers, Purpose purpose);
+
+/// The same for statistics of a float model, which is loaded only for text and streams, and only during the call.
+Samples samples_for(const OpenModel& model, const Data& data, const Recipe& recipe, const Workers& workers);
+
+}  // namespace bitwright
