@@ -1,11 +1,12 @@
 """Layers inside If, Loop, Scan and WHILE."""
 
-import bitwright
 import numpy as np
 import onnx
 import pytest
 from nets import net, normal
 from tflite_models import Net
+
+import bitwright
 
 SIZE = 128
 X = normal(32, SIZE)

@@ -1,10 +1,11 @@
 """Models whose state is fed back from frame to frame."""
 
-import bitwright
 import numpy as np
 import pytest
 from nets import net, normal
 from tflite_models import Net
+
+import bitwright
 
 FRAMES = normal(200, 16)
 

@@ -2,12 +2,13 @@
 
 import json
 
-import bitwright
 import numpy as np
 import onnx
 import pytest
 from nets import command, net, normal
 from tflite_models import Net
+
+import bitwright
 
 tokenizers = pytest.importorskip("tokenizers")
 
