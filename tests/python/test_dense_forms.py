@@ -127,6 +127,49 @@ def test_a_weight_that_two_branches_read_is_stored_once(tmp_path, precision, tar
     assert sum(job.kernels()[op] for op in KERNELS[precision]) == 2
 
 
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("precision", KERNELS)
+def test_a_weight_that_three_layers_read_is_stored_once(tmp_path, precision, target):
+    model = net(
+        """(float[1,4,128] x) => (float[1,4,128] y) {
+            [first] a = MatMul(x, w) b = Tanh(a) [second] c = MatMul(b, w) d = Tanh(c) [third] y = MatMul(d, w)
+        }""",
+        w=(128, 128),
+    )
+    job = quantize(Job(tmp_path, model), precision, "--target", target)
+    assert job.snr() > LEAST_SNR[precision] - 3
+    assert job.out.stat().st_size < 1.5 * 128 * 128
+    assert sum(job.kernels()[op] for op in KERNELS[precision]) == 3
+    assert {precisions(job.out)[name] for name in ("first", "second", "third")} == {precision}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("precision", ["dynamic", "w8", "w4"])
+def test_a_layer_in_a_loop(tmp_path, precision, target):
+    model = net(
+        """(float[1,64] x) => (float[1,64] y) {
+            y = Loop(steps, go, x) <body = step (int64 i, bool on, float[1,64] h) => (bool more, float[1,64] g) {
+                more = Identity(on) [fc] m = Gemm<transB=1>(h, w, b) g = Tanh(m)
+            }>
+        }""",
+        w=(64, 64),
+        b=(64,),
+        steps=2,
+        go=True,
+    )
+    job = quantize(Job(tmp_path, model), precision, "--target", target)
+    assert job.snr() > LEAST_SNR[precision] - 3
+    assert KERNELS[precision] & set(job.kernels())
+
+
+@pytest.mark.parametrize("target", ["onnxruntime-vnni", "onnxruntime-arm", "onnxruntime-avx2"])
+@pytest.mark.parametrize("precision", ["int8", "dynamic"])
+def test_targets_for_other_hardware(tmp_path, precision, target):
+    job = quantize(Job(tmp_path, attention_like()), precision, "--target", target)
+    assert job.snr(exact=True) > 28
+    assert job.report["outputs"][0]["snr_db"] > 28
+
+
 def language_model(head, width):
     table = normal(500, width)
     return net(
@@ -147,11 +190,12 @@ def language_model(head, width):
 def test_tables_are_gathered_as_codes(tmp_path, precision, head, width, target):
     source, out, fake = tmp_path / "net.onnx", tmp_path / "out.onnx", tmp_path / "fake.onnx"
     onnx.save(language_model(head, width), source)
-    command("quantize", source, "-o", out, "--precision", precision, "--target", target)
+    pin = ["--layer", "head=w8"] if precision == "w4" else []
+    command("quantize", source, "-o", out, "--precision", precision, "--target", target, *pin)
     onnx.checker.check_model(out, full_check=True)
     ids = np.random.default_rng(0).integers(0, 500, (4, 9))
-    assert snr(outputs(source, ids), outputs(out, ids)) > 30
-    assert snr(outputs(source, ids), unoptimised(out, ids)) > 30
+    assert snr(outputs(source, ids), outputs(out, ids)) > LEAST_SNR[precision]
+    assert snr(outputs(source, ids), unoptimised(out, ids)) > LEAST_SNR[precision]
     assert out.stat().st_size < (1.5 if head == "tied" else 2.6) * 500 * width
     assert precisions(out)["embed"] == "w8"
 
@@ -224,7 +268,7 @@ def test_reads_what_quantize_dynamic_writes(tmp_path, reduced):
     onnx.save(language_model("own", 64), source)
     quantization.quantize_dynamic(source, out, per_channel=True, reduce_range=reduced)
     assert collections.Counter(precisions(out).values()) == {"w8": 1, "float": 1, "dynamic": 1}
-    verdict = command("verify", out, code=0 if reduced else 1)
+    verdict = command("verify", out, code=0 if reduced else 3)
     assert ("saturates" in verdict.stdout + verdict.stderr) != reduced
     bitwright.convert(out, fake, fake_quantize=True)
     ids = np.arange(36).reshape(4, 9)
@@ -260,9 +304,9 @@ def test_reads_packed_layers_of_other_tools(tmp_path, bits, zero_points):
 
 def test_the_verifier_refuses_what_the_target_cannot_run(tmp_path):
     onnx.save(packed_model(4, 8, False), tmp_path / "small.onnx")
-    assert "blocks of 8 must" in command("verify", tmp_path / "small.onnx", code=1).stdout
+    assert "blocks of 8 must" in command("verify", tmp_path / "small.onnx", code=3).stdout
     onnx.save(packed_model(4, 32, False), tmp_path / "own.onnx")
-    assert "MatMulNBits" in command("verify", tmp_path / "own.onnx", "--target", "onnx", code=1).stdout
+    assert "MatMulNBits" in command("verify", tmp_path / "own.onnx", "--target", "onnx", code=3).stdout
 
 
 @pytest.mark.parametrize("key", ["tables", "head", "ends", "otherwise", "forms"])

@@ -62,5 +62,7 @@ void lower_layers(Graph& graph, const Target& target);
 void lower_tables(Graph& graph, const Target& target);
 /// Stores equal constants once, also where one is the other transposed or reshaped.
 void share_constants(Graph& graph);
+/// Lets ONNX Runtime fuse the float products whose dequantized weights are shared.
+void separate_weights(Graph& graph);
 
 }  // namespace bitwright::onnx_format

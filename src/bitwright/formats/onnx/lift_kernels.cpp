@@ -1,5 +1,7 @@
 #include "bitwright/formats/onnx/lift_kernels.h"
 
+#include <ranges>
+
 #include "bitwright/formats/onnx/traits.h"
 #include "bitwright/plan/target.h"
 
@@ -8,6 +10,7 @@ namespace {
 
 /// No tensor if the node is no such move.
 Tensor moved(const Graph& graph, const Node& node, const Tensor& data) {
+  if (node.is("Transpose") && (data.rank() < 2 || node.get<Shape>("perm") == Shape{0, 1})) return data;
   if (node.is("Transpose") && data.rank() == 2 && node.get("perm", Shape{1, 0}) == Shape{1, 0}) {
     return transposed(Value{.data = data}).data;
   }
@@ -21,17 +24,22 @@ Tensor moved(const Graph& graph, const Node& node, const Tensor& data) {
 }  // namespace
 
 void fold_layouts(Graph& graph) {
-  const Uses uses(graph);
-  const auto is_parameter = [&](const Use& use) {
-    const Node& reader = graph.nodes[use.node];
-    return use.index > 0 ? is_quantized(graph, reader) : reader.is("Gather");
-  };
+  // Backwards, as one move may follow another.
+  std::vector<bool> is_parameter(graph.values.size());
+  for (const Node& node : graph.nodes | std::views::reverse) {
+    const bool moves = node.is("Transpose") && node.outputs.size() == 1 && node.outputs[0] != kNone;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const bool own =
+          i > 0 ? is_quantized(graph, node) : node.is("Gather") || (moves && is_parameter[node.outputs[0]]);
+      if (own && node.inputs[i] != kNone) is_parameter[node.inputs[i]] = true;
+    }
+  }
   if (std::ranges::none_of(graph.nodes, [&](const Node& node) { return is_quantized(graph, node); })) return;
   for (Node& node : graph.nodes) {
     const Tensor* data = graph.constant(node.input(0));
     if (data == nullptr || node.outputs.size() != 1 || node.outputs[0] == kNone) continue;
     const bool is_codes = is_integer(data->dtype()) && bits_of(data->dtype()) <= 8;
-    if (!is_codes && std::ranges::none_of(uses.readers(node.outputs[0]), is_parameter)) continue;
+    if (!is_codes && !is_parameter[node.outputs[0]]) continue;
     if (Tensor result = moved(graph, node, *data)) {
       graph.values[node.outputs[0]].set_data(std::move(result));
       node.remove();

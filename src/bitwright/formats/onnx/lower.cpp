@@ -240,6 +240,7 @@ Graph lower(Graph typed, const Target& target) {
   if (has_blocks_or_nibbles(typed)) typed = raise_opset(sorted(std::move(typed)), kOpsetWithBlocks);
   Lowerer(typed, target).run();
   share_constants(typed);
+  if (target.requantizes_float_layers) separate_weights(typed);
   // Not tidy(): a Split is fused only if even its unused outputs are quantized.
   return sorted(std::move(typed));
 }

@@ -122,16 +122,17 @@ class LayerLowerer {
 
   /// The runtime fuses all of this, and a following bias, into one kernel.
   void lower_dynamic(const Node& node) {
-    const auto [entry, is_new] = inputs_.try_emplace({node.inputs[0], node.body});
+    const auto [entry, is_new] = inputs_.try_emplace({node.inputs[0], node.body, node.get<int64_t>("transA")});
     Codes& input = entry->second;
     if (is_new) {
       const std::string name = graph_.values[source_of(node.inputs[0])].name;
       input = {out_.value(name + "_codes", DType::UInt8), out_.value(name + "_scale", DType::Float32),
                out_.value(name + "_zero_point", DType::UInt8)};
-      out_.add({"DynamicQuantizeLinear", {source_of(node.inputs[0])}, {input.codes, input.scale, input.zero_point}});
+      const ValueId rows = rows_of(node, source_of(node.inputs[0]));
+      out_.add({"DynamicQuantizeLinear", {rows}, {input.codes, input.scale, input.zero_point}});
     }
     const Codes weight = weights_of(node);
-    std::vector operands{rows_of(node, input.codes), weight.codes, input.zero_point};
+    std::vector operands{input.codes, weight.codes, input.zero_point};
     if (weight.zero_point != kNone) operands.push_back(weight.zero_point);
     const ValueId scale = out_.op("Mul", {input.scale, weight.scale});
     out_.name_next();
@@ -240,7 +241,7 @@ class LayerLowerer {
   Graph& graph_;
   KernelWriter out_;
   bool any_static_;
-  std::map<std::pair<ValueId, BodyId>, Codes> inputs_;
+  std::map<std::tuple<ValueId, BodyId, int64_t>, Codes> inputs_;
   std::map<std::pair<ValueId, bool>, Codes> weights_;
   std::map<std::pair<ValueId, bool>, Node> packed_;
   std::map<ValueId, ValueId> transposed_;
