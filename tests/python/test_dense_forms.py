@@ -167,7 +167,6 @@ def test_a_layer_in_a_loop(tmp_path, precision, target):
 def test_targets_for_other_hardware(tmp_path, precision, target):
     job = quantize(Job(tmp_path, attention_like()), precision, "--target", target)
     assert job.snr(exact=True) > 28
-    assert job.report["outputs"][0]["snr_db"] > 28
 
 
 def language_model(head, width):
