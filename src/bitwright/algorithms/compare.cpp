@@ -1,12 +1,15 @@
 #include "bitwright/algorithms/compare.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <limits>
 #include <map>
 #include <numeric>
 
 #include "bitwright/algorithms/fidelity.h"
+#include "bitwright/algorithms/reference.h"
+#include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 
 namespace bitwright {
@@ -87,10 +90,36 @@ std::vector<size_t> match_outputs(const LoadedModel& reference, const LoadedMode
   return *places;
 }
 
-double milliseconds_to_run(const LoadedModel& model, const std::vector<Tensor>& inputs) {
-  const auto start = Clock::now();
-  model.runner->run(inputs);
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+/// The result of `action`. A failure names the sample.
+template <class Action>
+auto on_sample(const Samples& samples, size_t index, Action action) {
+  const Sample sample = samples.read(index);
+  try {
+    return action(sample);
+  } catch (const Error& failure) {
+    throw Error(fmt::format("{}: {}", printable(samples.name(index)), failure.what()), failure.kind());
+  }
+}
+
+/// Each model's best time in milliseconds, of runs in turns for about half a second.
+std::vector<double> best_times(const std::vector<const LoadedModel*>& models, const std::vector<Value>& sample_inputs,
+                               const Sample& sample, const Workers& workers) {
+  constexpr int kMostRounds = 200;
+  constexpr double kLongRun = 1000;  // A shorter first run is repeated, as it also pays for allocations.
+  const auto deadline = Clock::now() + std::chrono::milliseconds(500);
+  std::vector<double> best(models.size(), std::numeric_limits<double>::infinity());
+  for (int round = 0; round < kMostRounds; ++round) {
+    for (size_t i = 0; i < models.size(); ++i) {
+      workers.report("Timing", round, 0);
+      const std::vector<Tensor> inputs = inputs_for(*models[i], sample_inputs, sample);
+      const auto start = Clock::now();
+      models[i]->runner->run(inputs);
+      best[i] = std::min(best[i], std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+    }
+    if (Clock::now() >= deadline && (round > 0 || std::ranges::min(best) > kLongRun)) break;
+  }
+  workers.report("Timing", 1, 1);
+  return best;
 }
 
 }  // namespace
@@ -103,43 +132,78 @@ std::vector<Tensor> run_real(const LoadedModel& model, const std::vector<Value>&
 
 std::vector<OutputReport> compare_outputs(const LoadedModel& reference, const LoadedModel& other,
                                           const Samples& samples, const Workers& workers) {
-  const std::vector<size_t> places = match_outputs(reference, other);
-  std::vector<Fidelity> fidelities;
-  for (const Value& output : reference.outputs) fidelities.emplace_back(output.name);
+  return Reference(reference, samples).compare_outputs(other, workers);
+}
 
-  workers.for_each_then("Comparing", samples.count, [&](size_t index) -> std::function<void()> {
-    const Sample sample = samples.read(index);
-    try {
-      return [&, expected = run_real(reference, reference.inputs, sample),
-              actual = run_real(other, reference.inputs, sample)] {
-        for (size_t i = 0; i < places.size(); ++i) fidelities[i].add(expected.at(i), actual.at(places[i]));
-      };
-    } catch (const Error& failure) {
-      throw Error(fmt::format("{}: {}", printable(samples.name(index)), failure.what()), failure.kind());
-    }
+Speed compare_speed(const LoadedModel& reference, const LoadedModel& other, const Sample& sample,
+                    const Workers& workers) {
+  const std::vector<double> best = best_times({&reference, &other}, reference.inputs, sample, workers);
+  return {best[0], best[1]};
+}
+
+bool is_large(const Graph& graph) {
+  constexpr size_t kLargeBytes = size_t{128} << 20U;
+  size_t bytes = 0;
+  for (const Value& value : graph.values) bytes += value.data.bytes().view.size();
+  return bytes > kLargeBytes;
+}
+
+void Reference::record(const Graph& graph, const Workers& workers) {
+  const size_t room = is_large(graph) ? size_t{4} << 30U : size_t{64} << 20U;
+  std::vector<std::vector<Tensor>> all(samples_.count);
+  std::atomic<bool> fits = true;
+  workers.for_each("Running", samples_.count, [&](size_t index) {
+    if (!fits) return;
+    std::vector<Tensor> own = on_sample(samples_, index, [&](const Sample& sample) { return outputs(index, sample); });
+    size_t bytes = 0;
+    for (const Tensor& output : own) bytes += output.bytes().view.size();
+    if (bytes * samples_.count > room) fits = false;
+    if (fits) std::ranges::transform(own, std::back_inserter(all[index]), spilled);
+  });
+  if (!fits) return;
+  recorded_ = std::move(all);
+  model_.runner = nullptr;
+}
+
+void Reference::time(const Workers& workers) {
+  milliseconds_ = on_sample(
+      samples_, 0, [&](const Sample& sample) { return best_times({&model_}, model_.inputs, sample, workers)[0]; });
+}
+
+std::vector<Tensor> Reference::outputs(size_t index, const Sample& sample) const {
+  return recorded_.empty() ? run_real(model_, model_.inputs, sample) : recorded_[index];
+}
+
+Speed Reference::compare_speed(const LoadedModel& other, const Workers& workers) const {
+  return on_sample(samples_, 0, [&](const Sample& sample) {
+    if (!milliseconds_) return bitwright::compare_speed(model_, other, sample, workers);
+    return Speed{*milliseconds_, best_times({&other}, model_.inputs, sample, workers)[0]};
+  });
+}
+
+std::vector<OutputReport> Reference::compare_outputs(const LoadedModel& other, const Workers& workers) const {
+  const std::vector<size_t> places = match_outputs(model_, other);
+  std::vector<Fidelity> fidelities;
+  for (const Value& output : model_.outputs) fidelities.emplace_back(output.name);
+
+  workers.for_each_then("Comparing", samples_.count, [&](size_t index) -> std::function<void()> {
+    std::vector<Fidelity> own(places.size());
+    on_sample(samples_, index, [&](const Sample& sample) {
+      const std::vector<Tensor> expected = outputs(index, sample);
+      const std::vector<Tensor> actual = run_real(other, model_.inputs, sample);
+      for (size_t i = 0; i < places.size(); ++i) {
+        own[i].add(expected.at(i), actual.at(places[i]));
+        set_aside(expected[i]);
+      }
+    });
+    return [&fidelities, own = std::move(own)] {
+      for (size_t i = 0; i < own.size(); ++i) fidelities[i].merge(own[i]);
+    };
   });
 
   std::vector<OutputReport> reports;
   for (const Fidelity& fidelity : fidelities) reports.push_back(fidelity.report());
   return reports;
-}
-
-Speed compare_speed(const LoadedModel& reference, const LoadedModel& other, const Sample& sample,
-                    const Workers& workers) {
-  constexpr int kLeastRounds = 2;  // the first one also pays for allocations
-  constexpr int kMostRounds = 200;
-  const std::vector<Tensor> other_inputs = inputs_for(other, reference.inputs, sample);
-  const auto deadline = Clock::now() + std::chrono::milliseconds(500);
-
-  Speed best{std::numeric_limits<double>::infinity(), std::numeric_limits<double>::infinity()};
-  for (int round = 0; round < kLeastRounds || (round < kMostRounds && Clock::now() < deadline); ++round) {
-    workers.report("Timing", round, 0);
-    best.before_ms = std::min(best.before_ms, milliseconds_to_run(reference, sample));
-    workers.poll();
-    best.after_ms = std::min(best.after_ms, milliseconds_to_run(other, other_inputs));
-  }
-  workers.report("Timing", 1, 1);
-  return best;
 }
 
 }  // namespace bitwright

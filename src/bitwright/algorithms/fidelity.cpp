@@ -50,6 +50,26 @@ void Fidelity::add(const Tensor& expected, const Tensor& actual) {
   }
 }
 
+void Fidelity::merge(const Fidelity& later) {
+  if (samples_ == 0) {
+    axes_ = later.axes_;
+  } else if (later.samples_ > 0) {
+    if (axes_.size() != later.axes_.size()) axes_.clear();
+    for (size_t axis = 0; axis < axes_.size(); ++axis) {
+      if (axes_[axis].size() != later.axes_[axis].size()) axes_[axis].clear();
+      for (size_t i = 0; i < axes_[axis].size(); ++i) axes_[axis][i] += later.axes_[axis][i];
+    }
+  }
+  whole_ += later.whole_;
+  range_ = range_.hull(later.range_);
+  samples_ += later.samples_;
+  unmatched_samples_ += later.unmatched_samples_;
+  answers_ += later.answers_;
+  flips_ += later.flips_;
+  discrete_ = discrete_ || later.discrete_;
+  finite_ = finite_ && later.finite_;
+}
+
 void Fidelity::follow_shape(const Shape& shape) {
   if (samples_++ == 0 && !discrete_) {
     axes_.resize(shape.size());
@@ -65,16 +85,21 @@ void Fidelity::add_errors(const Shape& shape, std::span<const float> expected, s
   const size_t width = shape.empty() ? 1 : shape.back();
   Energy* const columns = axes_.empty() || axes_.back().empty() ? nullptr : axes_.back().data();
   for (size_t start = 0; start < expected.size(); start += width) {
+    const auto wanted = expected.subspan(start, width);
+    const auto got = actual.subspan(start, width);
     Energy row;
+    Range range = range_;
+    bool finite = finite_;
     for (size_t i = 0; i < width; ++i) {
-      const float value = expected[start + i];
-      if (!std::isfinite(value)) continue;
-      finite_ = finite_ && std::isfinite(actual[start + i]);
-      range_ = range_.hull({value, value});
-      const Energy element = energy_of(value, actual[start + i]);
+      if (!std::isfinite(wanted[i])) continue;
+      finite = finite && std::isfinite(got[i]);
+      range = range.hull({wanted[i], wanted[i]});
+      const Energy element = energy_of(wanted[i], got[i]);
       row += element;
       if (columns != nullptr) columns[i] += element;
     }
+    range_ = range;
+    finite_ = finite;
     whole_ += row;
     size_t position = start / width;
     for (auto axis = std::ssize(axes_) - 2; axis > 0; --axis) {

@@ -21,6 +21,9 @@ class Fidelity {
   /// tensors differ in size, except that an empty `actual` counts as all wrong.
   void add(const Tensor& expected, const Tensor& actual);
 
+  /// Takes in the samples that `later` has seen, as if they came next.
+  void merge(const Fidelity& later);
+
   OutputReport report() const;
 
  private:

@@ -1,12 +1,15 @@
 #include "bitwright/algorithms/fold_constants.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "bitwright/base/error.h"
+#include "bitwright/base/spill.h"
 #include "bitwright/formats/onnx/shapes.h"
+#include "bitwright/formats/onnx/types.h"
 #include "bitwright/ir/tidy.h"
 #include "bitwright/ir/uses.h"
 #include "bitwright/runtime/session.h"
@@ -16,6 +19,8 @@ namespace {
 
 /// A result may have more elements than its operands together, up to this many.
 constexpr double kSmallResult = 1 << 14;
+/// A session holds its operands and two copies of its results, so it is given about this many elements at most.
+constexpr double kSessionElements = 1 << 24;
 /// Each round goes over the whole graph. What is left after the last is still computed correctly at run time.
 constexpr int kMaxRounds = 64;
 
@@ -65,6 +70,23 @@ Tensor measured(const Graph& graph, const Node& node) {
   return node.is("Size") ? Tensor::scalar(element_count(sizes)) : Tensor::list(std::move(sizes));
 }
 
+/// The result of a Transpose of a weight, or of a Cast of one to float32. These need no session and its copies.
+Tensor rearranged(const Graph& graph, const Node& node) {
+  const Tensor* weight = graph.constant(node.input(0));
+  if (weight == nullptr || !is_float(weight->dtype()) || weight->size() <= std::llround(kSmallResult)) return {};
+  Tensor result;
+  if (node.is("Cast") && node.get<int64_t>("to") == onnx_format::onnx_type(DType::Float32)) {
+    result = weight->cast(DType::Float32);
+  } else if (node.is("Transpose")) {
+    Shape axes(weight->rank());
+    std::iota(axes.begin(), axes.end(), 0);
+    const Shape order = node.get("perm", Shape(axes.rbegin(), axes.rend()));
+    if (std::ranges::is_permutation(order, axes)) result = weight->transposed({order.begin(), order.end()});
+  }
+  set_aside(*weight);
+  return spilled(std::move(result));
+}
+
 /// One pass over a graph with inferred shapes. It leaves the graph untidy.
 class Round {
  public:
@@ -78,7 +100,10 @@ class Round {
     for (NodeId id = 0; id < graph_->node_count(); ++id) {
       Node& node = graph_->nodes[id];
       if (node.outputs.empty()) continue;
-      if (Tensor result = measured(*graph_, node)) {
+      Tensor result = measured(*graph_, node);
+      if (!result && node.outputs[0] != kNone) result = rearranged(*graph_, node);
+      if (result) {
+        workers_->poll();
         graph_->values[node.outputs[0]].set_data(std::move(result));
         node.remove();
         folded_ = true;
@@ -95,13 +120,19 @@ class Round {
   void fold(std::span<const NodeId> candidates) {
     workers_->poll();
     const std::vector<NodeId> nodes = computable(candidates);
-    if (nodes.empty() || evaluate(nodes)) return;
+    if (nodes.empty() || (fits_a_session(nodes) && evaluate(nodes))) return;
     if (nodes.size() == 1) {
       failed_->insert(graph_->nodes[nodes[0]].outputs[0]);
       return;
     }
     fold(std::span(nodes).first(nodes.size() / 2));
     fold(std::span(nodes).subspan(nodes.size() / 2));
+  }
+
+  bool fits_a_session(const std::vector<NodeId>& nodes) const {
+    double sum = 0;
+    for (const NodeId id : nodes) sum += elements(*graph_, graph_->nodes[id].inputs, 0);
+    return nodes.size() == 1 || sum <= kSessionElements;
   }
 
   std::vector<NodeId> computable(std::span<const NodeId> candidates) const {
@@ -163,7 +194,7 @@ class Round {
       return false;
     }
     if (std::ranges::any_of(tensors, std::logical_not{})) return false;
-    for (size_t i = 0; i < results.size(); ++i) graph_->values[results[i]].set_data(std::move(tensors[i]));
+    for (size_t i = 0; i < results.size(); ++i) graph_->values[results[i]].set_data(spilled(std::move(tensors[i])));
     for (const NodeId id : nodes) graph_->nodes[id].remove();
     folded_ = true;
     return true;

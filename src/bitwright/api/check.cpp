@@ -1,5 +1,6 @@
 #include "bitwright/api/check.h"
 
+#include "bitwright/algorithms/reference.h"
 #include "bitwright/base/text.h"
 #include "bitwright/plan/verify.h"
 #include "bitwright/runtime/session.h"
@@ -20,40 +21,50 @@ auto attempt(std::vector<std::string>& complaints, std::string_view prefix, Acti
   }
 }
 
-/// The outputs are those of `judged`, and the speed is that of `timed`.
-void measure(Report& report, const LoadedModel& reference, const LoadedModel& judged, const LoadedModel& timed,
-             const Samples& samples, const Workers& workers) {
-  report.runtime = timed.runner->runtime();
-  report.evaluation_samples = samples.count;
-  report.outputs = compare_outputs(reference, judged, samples, workers);
-  report.speed = compare_speed(reference, timed, samples.read(0), workers);
-  judge(report);
-}
-
 /// The result as the target's device computes it, where this machine's integer kernels may saturate.
 LoadedModel as_on_device(LoadedModel loaded, const OpenModel& written, const Target& target) {
   if (target.exact_products && target.format == "onnx") {
     const SessionOptions options{.integer_kernels = false};
+    loaded.runner = nullptr;  // One session at a time.
     loaded.runner = std::make_shared<Session>(written.stored.graph, options, written.name);
   }
   return loaded;
 }
 
-void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samples& samples) {
-  Report& report = job.report;
-  const auto reference = attempt(report.warnings, "the result was not run, as the float model does not load: ", [&] {
+std::optional<LoadedModel> load_float(Job& job) {
+  return attempt(job.report.warnings, "the result was not run, as the float model does not load: ", [&] {
     return load(job.model, job.original());
   });
-  job.workers.poll();
-  if (!reference) return;
-  const auto result = attempt(report.failures, "", [&] { return load(written, typed); });
-  if (!result) return;
-  if (samples.count == 0) {
-    report.warnings.push_back(fmt::format("the result loads on {}, but its error is unknown; give --data to measure it",
-                                          result->runner->runtime()));
-    return;
+}
+
+/// The float model is loaded only to tell whose fault a failure is.
+void only_load(Job& job, const OpenModel& written, const Graph& typed) {
+  std::vector<std::string> failures;
+  if (const auto result = attempt(failures, "", [&] { return load(written, typed); })) {
+    job.report.warnings.push_back(fmt::format(
+        "the result loads on {}, but its error is unknown; give --data to measure it", result->runner->runtime()));
+  } else if (load_float(job)) {
+    job.report.failures.push_back(failures.front());
   }
-  measure(report, *reference, as_on_device(*result, written, job.target), *result, samples, job.workers);
+}
+
+void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samples& samples) {
+  Report& report = job.report;
+  std::optional<LoadedModel> original = load_float(job);
+  job.workers.poll();
+  if (!original) return;
+  Reference reference(std::move(*original), samples);
+  if (is_large(job.original())) {
+    reference.time(job.workers);
+    reference.record(job.original(), job.workers);
+  }
+  auto result = attempt(report.failures, "", [&] { return load(written, typed); });
+  if (!result) return;
+  report.runtime = result->runner->runtime();
+  report.evaluation_samples = samples.count;
+  report.speed = reference.compare_speed(*result, job.workers);
+  report.outputs = reference.compare_outputs(as_on_device(std::move(*result), written, job.target), job.workers);
+  judge(report);
 }
 
 }  // namespace
@@ -71,12 +82,18 @@ void check(Job& job, const Graph& lowered, const Samples& samples) {
   job.report.failures = violations(typed, format, job.target);
   job.report.quantized_ports = quantized_ports(typed);
   job.workers.poll();
-  if (!job.recipe.no_check) run_both(job, written, typed, samples);
+  if (job.recipe.no_check) return;
+  if (samples.count == 0) return only_load(job, written, typed);
+  run_both(job, written, typed, samples);
 }
 
 void measure(Report& report, const LoadedModel& reference, const LoadedModel& other, const Samples& samples,
              const Workers& workers) {
-  measure(report, reference, other, other, samples, workers);
+  report.runtime = other.runner->runtime();
+  report.evaluation_samples = samples.count;
+  report.outputs = compare_outputs(reference, other, samples, workers);
+  report.speed = compare_speed(reference, other, samples.read(0), workers);
+  judge(report);
 }
 
 }  // namespace bitwright

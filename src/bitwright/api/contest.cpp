@@ -1,13 +1,11 @@
 #include "bitwright/api/contest.h"
 
-#include "bitwright/algorithms/fidelity.h"
+#include "bitwright/algorithms/reference.h"
 #include "bitwright/formats/onnx/format.h"
 #include "bitwright/runtime/session.h"
 
 namespace bitwright {
 namespace {
-
-constexpr size_t kCachedBytes = size_t{64} << 20U;
 
 LoadedModel load_view(const Job& job, const Graph& stored, const std::string& name) {
   const Format& onnx = onnx_format::format();
@@ -21,42 +19,10 @@ LoadedModel load_view(const Job& job, const Graph& stored, const std::string& na
   return model;
 }
 
-/// The float model's outputs. As many as fit a small budget are computed only once.
-class Expected {
- public:
-  Expected(LoadedModel model, size_t count) : model_(std::move(model)), cache_(count) {}
-
-  const LoadedModel& model() const { return model_; }
-
-  /// May be called from several threads, each with its own index.
-  std::vector<Tensor> of(size_t index, const Sample& sample) {
-    if (!cache_[index].empty()) return cache_[index];
-    std::vector<Tensor> outputs = run_real(model_, model_.inputs, sample);
-    size_t bytes = 0;
-    for (const Tensor& output : outputs) bytes += output.bytes().view.size();
-    if (bytes * cache_.size() <= kCachedBytes) cache_[index] = outputs;
-    return outputs;
-  }
-
- private:
-  LoadedModel model_;
-  std::vector<std::vector<Tensor>> cache_;
-};
-
-double worst_snr(const LoadedModel& model, Expected& expected, const Samples& samples, const Workers& workers) {
-  std::vector<Fidelity> outputs(std::min(model.outputs.size(), expected.model().outputs.size()));
-  workers.for_each_then("choosing", samples.count, [&](size_t index) {
-    const Sample sample = samples.read(index);
-    return [&, wanted = expected.of(index, sample), got = run_real(model, expected.model().inputs, sample)] {
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        if (wanted[i] && got[i]) outputs[i].add(wanted[i], got[i]);
-      }
-    };
-  });
+double worst_snr(const std::vector<OutputReport>& outputs) {
   double worst = kIdenticalDb;
-  for (const Fidelity& output : outputs) {
-    const OutputReport report = output.report();
-    if (report.has_signal) worst = std::min(worst, report.snr_db);
+  for (const OutputReport& output : outputs) {
+    if (output.has_signal) worst = std::min(worst, output.snr_db);
   }
   return worst;
 }
@@ -64,11 +30,12 @@ double worst_snr(const LoadedModel& model, Expected& expected, const Samples& sa
 }  // namespace
 
 size_t closest_to_float(const Job& job, const Graph& graph, std::span<const Graph> entrants, const Samples& samples) {
-  Expected expected(load_view(job, graph, job.model.name), samples.count);
+  Reference reference(load_view(job, graph, job.model.name), samples);
+  reference.record(graph, job.workers);
   std::vector<double> scores;
   for (const Graph& typed : entrants) {
     const LoadedModel model = load_view(job, job.format().lower(typed, job.target), "the result");
-    scores.push_back(worst_snr(model, expected, samples, job.workers));
+    scores.push_back(worst_snr(reference.compare_outputs(model, job.workers)));
   }
   return std::ranges::max_element(scores) - scores.begin();
 }

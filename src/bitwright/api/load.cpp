@@ -1,6 +1,7 @@
 // Loading a model on its own runtime, or else as ONNX.
 #include <set>
 
+#include "bitwright/algorithms/reference.h"
 #include "bitwright/api/adapters.h"
 #include "bitwright/api/models.h"
 #include "bitwright/base/text.h"
@@ -49,8 +50,11 @@ std::shared_ptr<const Runner> on_litert(const OpenModel& model) {
 
 std::shared_ptr<const Runner> runner_for(const OpenModel& model) {
   if (model.format == &onnx_format::format()) {
-    return model.stored.files.empty() ? std::make_shared<Session>(model.stored.graph, SessionOptions{}, model.name)
-                                      : std::make_shared<Session>(model.stored.files.front(), model.name);
+    // The runtime holds weights that lie inside the model twice, and maps those that lie beside it.
+    const std::vector<Path>& files = model.stored.files;
+    const bool rewrite = files.empty() || (files.size() == 1 && is_large(model.stored.graph));
+    return rewrite ? std::make_shared<Session>(model.stored.graph, SessionOptions{}, model.name)
+                   : std::make_shared<Session>(files.front(), model.name);
   }
   std::string remark;
   if (model.format == &tflite_format::format(tflite_format::Dialect::TfLite)) {

@@ -1,5 +1,5 @@
-// Tensor::cast. Elements go through long double, which holds every 64-bit integer, or through double where that is
-// exact.
+// Tensor::cast. Elements go through long double, which holds every 64-bit integer, or through double or float where
+// that is exact.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -96,10 +96,24 @@ Tensor cast_through(const Tensor& from, DType type) {
   return {type, from.shape(), Bytes::of(std::move(result))};
 }
 
+Tensor packed(const Tensor& from, DType type) {
+  const auto in = from.values<int8_t>();
+  const int8_t low = type == DType::Int4 ? -8 : 0;
+  const auto high = static_cast<int8_t>(low + 15);
+  const auto nibble = [=](int8_t value) { return std::min(std::max(value, low), high) & 15; };
+  std::vector<uint8_t> result(byte_count(type, from.shape()));
+  uint8_t* const out = result.data();
+  for (size_t i = 0; i < in.size() / 2; ++i) out[i] = nibble(in[2 * i]) | nibble(in[2 * i + 1]) << 4;
+  if (in.size() % 2 != 0) result.back() = nibble(in.back());
+  return {type, from.shape(), Bytes::of(std::move(result))};
+}
+
 }  // namespace
 
 Tensor Tensor::cast(DType dtype) const {
   if (dtype == dtype_) return *this;
+  if (dtype_ == DType::Int8 && bits_of(dtype) == 4) return packed(*this, dtype);
+  if (dtype_ == DType::Float32 || bits_of(dtype_) <= 16) return cast_through<float>(*this, dtype);
   const auto is_long = [](DType type) { return is_integer(type) && bits_of(type) == 64; };
   return is_long(dtype) && is_long(dtype_) ? cast_through<long double>(*this, dtype)
                                            : cast_through<double>(*this, dtype);

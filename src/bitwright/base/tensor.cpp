@@ -42,33 +42,6 @@ Tensor Tensor::zeros(DType dtype, const Shape& shape) {
   return {dtype, shape, Bytes::of(std::vector<std::byte>(byte_count(dtype, shape)))};
 }
 
-Tensor Tensor::transposed(const std::vector<int>& order) const {
-  if (bits_of(dtype_) < 8) return cast(DType::Int8).transposed(order).cast(dtype_);
-  const size_t width = bits_of(dtype_) / 8;
-  Shape own_strides(rank(), 1);
-  for (int axis = rank() - 1; axis > 0; --axis) own_strides[axis - 1] = own_strides[axis] * shape_[axis];
-  Shape shape;
-  Shape strides;
-  for (const int axis : order) {
-    shape.push_back(shape_.at(axis));
-    strides.push_back(own_strides.at(axis));
-  }
-
-  std::vector<std::byte> result(bytes_.view.size());
-  Shape index(rank(), 0);
-  int64_t from = 0;
-  for (int64_t to = 0; to < size_; ++to) {
-    std::memcpy(&result[to * width], &bytes_.view[from * width], width);
-    for (int axis = rank() - 1; axis >= 0; --axis) {
-      from += strides[axis];
-      if (++index[axis] < shape[axis]) break;
-      from -= strides[axis] * shape[axis];
-      index[axis] = 0;
-    }
-  }
-  return {dtype_, shape, Bytes::of(std::move(result))};
-}
-
 bool Tensor::operator==(const Tensor& other) const {
   const auto a = bytes_.view;
   const auto b = other.bytes_.view;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "bitwright/base/half.h"
+#include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 #include "bitwright/numerics/blocks.h"
 #include "bitwright/numerics/kernels.h"
@@ -52,6 +53,24 @@ Tensor quantize_quickly(const Tensor& tensor, const Encoding& encoding) {
     }
   });
   return {tensor.shape(), std::move(out)};
+}
+
+template <class Code>
+Tensor dequantize_from(const Tensor& codes, const Encoding& encoding) {
+  const Code* in = codes.values<Code>().data();
+  const std::vector<float> zeros(encoding.zero_point.begin(), encoding.zero_point.end());
+  std::vector<float> out(codes.size());
+  const Granularity& granularity = encoding.scheme.granularity;
+  for_each_stretch(codes.shape(), granularity, [&](int64_t first, int64_t count, int64_t block, int64_t step) {
+    const float* scale = &encoding.scale[block];
+    const float* zero = &zeros[block];
+    if (step == 0) {
+      for (int64_t i = 0; i < count; ++i) out[first + i] = (static_cast<float>(in[first + i]) - *zero) * *scale;
+    } else {
+      for (int64_t i = 0; i < count; ++i) out[first + i] = (static_cast<float>(in[first + i]) - zero[i]) * scale[i];
+    }
+  });
+  return {codes.shape(), std::move(out)};
 }
 
 void require_fit(const Tensor& tensor, const Encoding& encoding) {
@@ -134,6 +153,8 @@ Encoding encode(const Scheme& scheme, const std::vector<Range>& ranges) {
   const auto low = static_cast<double>(scheme.lowest());
   const auto high = static_cast<double>(scheme.highest());
   Encoding encoding{scheme};
+  encoding.scale.reserve(ranges.size());
+  encoding.zero_point.reserve(ranges.size());
   for (const Range given : ranges) {
     const Range range = given.hull({0, 0});
     double zero = is_signed(scheme.type) ? 0 : (high + 1) / 2;
@@ -172,6 +193,7 @@ std::vector<Range> block_ranges(const Tensor& tensor, const Granularity& granula
     low[block] = std::min(low[block], range.min);
     high[block] = std::max(high[block], range.max);
   });
+  set_aside(tensor);
   std::vector<Range> ranges(low.size());
   for (size_t i = 0; i < low.size(); ++i) ranges[i] = {low[i], high[i]};
   return ranges;
@@ -184,19 +206,17 @@ Tensor quantize(const Tensor& tensor, const Encoding& encoding) {
   if (bits_of(type) > 16 || encoding.scheme.rounding != Rounding::HalfEven) return quantize_plainly(tensor, encoding);
   if (type == DType::Int8) return quantize_quickly<int8_t>(tensor, encoding);
   if (type == DType::UInt8) return quantize_quickly<uint8_t>(tensor, encoding);
+  if (bits_of(type) == 4) return quantize_quickly<int8_t>(tensor, encoding).cast(type);
   return quantize_quickly<int32_t>(tensor, encoding).cast(type);
 }
 
 Tensor dequantize(const Tensor& codes, const Encoding& encoding) {
   if (is_float(codes.dtype())) return codes.cast(DType::Float32);
   require_fit(codes, encoding);
-  std::vector<float> out = codes.to_vector<float>();
-  for_each_run(codes.shape(), encoding.scheme.granularity, [&](int64_t first, int64_t count, int64_t block) {
-    const float scale = encoding.scale.at(block);
-    const auto zero = static_cast<float>(encoding.zero_point.at(block));
-    for (int64_t i = first; i < first + count; ++i) out[i] = (out[i] - zero) * scale;
-  });
-  return {codes.shape(), std::move(out)};
+  if (codes.dtype() == DType::Int8) return dequantize_from<int8_t>(codes, encoding);
+  if (codes.dtype() == DType::UInt8) return dequantize_from<uint8_t>(codes, encoding);
+  if (bits_of(codes.dtype()) == 4) return dequantize_from<int8_t>(codes.cast(DType::Int8), encoding);
+  return dequantize_from<float>(codes.cast(DType::Float32), encoding);
 }
 
 Tensor fake_quantize(const Tensor& tensor, const Encoding& encoding) {

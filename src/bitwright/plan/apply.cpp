@@ -1,6 +1,7 @@
 #include "bitwright/plan/apply.h"
 
 #include "bitwright/base/files.h"
+#include "bitwright/base/spill.h"
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
 #include "bitwright/ir/uses.h"
@@ -110,17 +111,20 @@ class Applier {
 
   ValueId quantized_constant(ValueId id, const Encoding& encoding) {
     const Tensor codes = quantize(graph_.values[id].data, encoding);
+    set_aside(graph_.values[id].data);
     const BodyId home = graph_.values[id].body;
     std::vector<Form>& twins = stored_[std::hash<std::string_view>{}(as_text(codes.bytes()))];
     for (const Form& twin : twins) {
       const Value& value = graph_.values[twin.value];
       const bool visible = value.body == home || value.body == kMainBody;
-      if (visible && *twin.encoding == encoding && value.data == codes) return twin.value;
+      if (!visible || *twin.encoding != encoding || value.data != codes) continue;
+      set_aside(value.data);
+      return twin.value;
     }
     // The float value gives way if nothing else needs it, so that the name stays.
     builder_.enter(home);
     const ValueId own = uses_.readers(id).size() == 1 && !uses_.returned(id) ? id : builder_.add_like(id, "_q");
-    graph_.values[own].set_data(codes);
+    graph_.values[own].set_data(spilled(codes));
     hold(own, &encoding);
     twins.push_back({own, &encoding});
     return own;

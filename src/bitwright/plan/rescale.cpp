@@ -1,6 +1,7 @@
 // Moves the factors of a ChannelMap's groups into a graph's constants.
 #include <algorithm>
 
+#include "bitwright/base/spill.h"
 #include "bitwright/plan/channel_map.h"
 #include "bitwright/plan/labels.h"
 
@@ -37,6 +38,7 @@ Tensor multiplied(const Tensor& weight, const Floats& rows, int axis, const Floa
 
   const std::span<const float> from = weight.values<float>();
   Floats to(from.begin(), from.end());
+  set_aside(weight);
   for (int64_t start = 0; start < weight.size(); start += run) {
     const int64_t row = start / row_size;
     const float own = rows[row];
@@ -65,7 +67,7 @@ void rescale_layer(Graph& graph, const Node& node, const Traits& traits, const C
   const Floats inputs = factors_of(map.of_inputs(node, traits), factors);
   if (all_ones(inputs) && all_ones(outputs)) return;
   Tensor& weight = graph.values[node.input(traits.find(Role::Weight))].data;
-  weight = rescaled_weight(weight, traits, inputs, outputs);
+  weight = spilled(rescaled_weight(weight, traits, inputs, outputs));
   if (const ValueId bias = node.input(traits.find(Role::Bias)); bias != kNone) divide(graph.values[bias], outputs);
 }
 

@@ -70,6 +70,13 @@ Value describe(const std::string& name, const Ort::TypeInfo& type) {
   return value;
 }
 
+/// Gives freed memory back to the system. Each thread has a heap of its own, whose holes no other can fill.
+void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 std::vector<const char*> c_strings(const std::vector<std::string>& names) {
   std::vector<const char*> pointers(names.size());
   std::ranges::transform(names, pointers.begin(), &std::string::c_str);
@@ -81,6 +88,7 @@ std::vector<const char*> c_strings(const std::vector<std::string>& names) {
 struct Session::State {
   State(const Path& file, const SessionOptions& options, std::string model_name)
       : name(std::move(model_name)), probed(!options.probes.empty()) {
+    trim_heap();
     try {
       session = Ort::Session(environment, file.c_str(), runtime_options(options));
       input_names = session.GetInputNames();
@@ -88,9 +96,7 @@ struct Session::State {
     } catch (const Ort::Exception& exception) {
       throw error("ONNX Runtime {} cannot load {}: {}", onnxruntime_version(), name, reason(exception, file));
     }
-#ifdef __GLIBC__
-    malloc_trim(0);  // Laying out the weights leaves holes in the heap of nearly their size.
-#endif
+    trim_heap();  // Laying out the weights leaves holes of nearly their size.
   }
 
   std::vector<Ort::Value> run(const std::vector<Tensor>& inputs) {
@@ -129,7 +135,10 @@ Session::Session(const Graph& graph, const SessionOptions& options, const std::s
 Session::Session(const Path& file, const std::string& name)
     : state_(std::make_unique<State>(file, SessionOptions{}, name)) {}
 
-Session::~Session() = default;
+Session::~Session() {
+  state_.reset();
+  trim_heap();
+}
 
 std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs) const {
   const std::vector<Ort::Value> results = state_->run(inputs);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/proto.h"
 #include "bitwright/formats/onnx/types.h"
@@ -121,7 +122,8 @@ class Decoder {
       copy.insert(copy.end(), chunk.begin(), chunk.end());
       release_before(view.data());
     }
-    return Bytes::of(std::move(copy));
+    const Shape shape{std::ssize(copy)};
+    return spilled({DType::UInt8, shape, Bytes::of(std::move(copy))}).bytes();
   }
 
   static void merge(const Field& field, google::protobuf::MessageLite& message) {

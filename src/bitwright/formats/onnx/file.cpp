@@ -1,5 +1,7 @@
 #include "bitwright/formats/onnx/file.h"
 
+#include <unistd.h>
+
 #include <climits>
 
 #include "bitwright/base/text.h"
@@ -117,6 +119,41 @@ std::string data_file_name(const Skeleton& skeleton, const Path& path, const Sto
   return size > kProtobufLimit ? path.filename().string() + ".data" : "";
 }
 
+/// A model and its external data, whole on disk but not yet in their places.
+class Draft {
+ public:
+  Draft(Skeleton skeleton, const Path& path, const std::string& location) : model_(path) {
+    if (!location.empty()) {
+      write_external_data(skeleton, location, data_.emplace(path.parent_path() / location));
+      data_->close();
+    }
+    write_model(std::move(skeleton), path, model_);
+    model_.close();
+  }
+
+  uint64_t commit() {
+    if (data_) data_->commit();
+    model_.commit();
+    return model_.size() + (data_ ? data_->size() : 0);
+  }
+
+ private:
+  AtomicFile model_;
+  std::optional<AtomicFile> data_;
+};
+
+bool is_there(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+Path unused_beside(const Path& path) {
+  for (int number = 0;; ++number) {
+    Path unused = path.parent_path() / fmt::format(".bitwright-{}-{}.data", getpid(), number);
+    if (!is_there(unused)) return unused;
+  }
+}
+
 }  // namespace
 
 StoredModel read(const Path& path) { return load(map_file(path), path.string(), path.parent_path()); }
@@ -124,19 +161,19 @@ StoredModel read(const Path& path) { return load(map_file(path), path.string(), 
 StoredModel parse(const Bytes& bytes, const std::string& name) { return load(bytes, name, std::nullopt); }
 
 uint64_t write(const Graph& graph, const Path& path, const Storage& storage) {
-  Skeleton skeleton = to_proto(sorted(graph), Purpose::File);
+  const Graph in_order = sorted(graph);
+  Skeleton skeleton = to_proto(in_order, Purpose::File);
   const std::string location = data_file_name(skeleton, path, storage);
-  AtomicFile model(path);
-  std::optional<AtomicFile> data;
-  if (!location.empty()) {
-    write_external_data(skeleton, location, data.emplace(path.parent_path() / location));
-    data->close();
-  }
-  write_model(std::move(skeleton), path, model);
-  model.close();
-  if (data) data->commit();
-  model.commit();
-  return model.size() + (data ? data->size() : 0);
+  Draft draft(std::move(skeleton), path, location);
+  if (location.empty() || !is_there(path) || !is_there(path.parent_path() / location)) return draft.commit();
+
+  // No rename replaces two files. While the data changes, the model in place is one that reads a copy of its own.
+  // A hard link would be cheaper, but the onnx package refuses external data that has one.
+  const Path copy = unused_beside(path);
+  Draft(to_proto(in_order, Purpose::File), path, copy.filename()).commit();
+  const uint64_t size = draft.commit();
+  unlink(copy.c_str());
+  return size;
 }
 
 }  // namespace bitwright::onnx_format

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "bitwright/base/spill.h"
 #include "bitwright/formats/onnx/rewrite_steps.h"
 
 namespace bitwright::onnx_format {
@@ -155,7 +156,8 @@ bool scale_weight(Builder& builder, const Uses& uses, NodeId layer, ChannelLayou
   std::vector<float> after(before.size());
   for_each_element(weight->shape(), layout,
                    [&](int64_t i, int64_t channel) { after[i] = static_cast<float>(before[i] * factors[channel]); });
-  set_constant_input(builder, uses, {layer, 1}, Tensor(weight->shape(), std::move(after)));
+  set_aside(*weight);
+  set_constant_input(builder, uses, {layer, 1}, spilled(Tensor(weight->shape(), std::move(after))));
   return true;
 }
 

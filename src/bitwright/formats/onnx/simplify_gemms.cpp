@@ -1,3 +1,4 @@
+#include "bitwright/base/spill.h"
 #include "bitwright/formats/onnx/rewrite_steps.h"
 #include "bitwright/ir/tidy.h"
 
@@ -7,7 +8,8 @@ namespace {
 Tensor times(const Tensor& tensor, float factor) {
   std::vector<float> values = tensor.to_vector<float>();
   for (float& value : values) value *= factor;
-  return {tensor.shape(), std::move(values)};
+  set_aside(tensor);
+  return spilled({tensor.shape(), std::move(values)});
 }
 
 /// The bias as [columns], or as it is if its rows differ or the columns are not known.

@@ -1,5 +1,6 @@
 #include <charconv>
 
+#include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/proto.h"
 #include "bitwright/formats/onnx/types.h"
@@ -56,17 +57,22 @@ Tensor TensorReader::take(onnx::TensorProto& proto) {
     return {};
   }
   std::optional<Bytes> bytes = take_stored_apart(proto);
+  const bool in_place = bytes.has_value();
   if (!bytes) bytes = take_stored_inside(proto, dtype);
   Shape shape(proto.dims().begin(), proto.dims().end());
   proto.clear_dims();
   proto.clear_data_type();
   proto.clear_raw_data();
   proto.clear_data_location();
+  Tensor tensor;
   try {
-    return {dtype, std::move(shape), std::move(*bytes)};
+    tensor = {dtype, std::move(shape), *bytes};
   } catch (const Error& failure) {
     throw error("tensor '{}': {}; export the model again", proto.name(), failure.what());
   }
+  if (in_place && tensor.bytes().view.data() == bytes->view.data()) return tensor;
+  set_aside(bytes->view);
+  return spilled(std::move(tensor));
 }
 
 void TensorReader::embed(onnx::TensorProto& proto) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "bitwright/base/spill.h"
 #include "bitwright/formats/onnx/rewrite_steps.h"
 #include "bitwright/formats/onnx/shapes.h"
 #include "bitwright/formats/onnx/types.h"
@@ -43,10 +44,16 @@ std::vector<bool> fixed_values(const Graph& graph) {
   return fixed;
 }
 
+Tensor widened(const Tensor& halves) {
+  Tensor wide = halves.cast(DType::Float32);
+  set_aside(halves);
+  return spilled(std::move(wide));
+}
+
 void widen_attributes(Node& node) {
   for (auto& [key, attribute] : node.attributes) {
     if (auto* tensor = std::get_if<Tensor>(&attribute); tensor != nullptr && is_half(tensor->dtype())) {
-      *tensor = tensor->cast(DType::Float32);
+      *tensor = widened(*tensor);
     }
     const bool names_a_type = key == "to" || key == "dtype" || key == "output_dtype" || key == "output_datatype";
     auto* type = names_a_type ? std::get_if<int64_t>(&attribute) : nullptr;
@@ -64,7 +71,7 @@ std::vector<ValueId> widen_values(Builder& builder) {
     if (!is_half(graph.values[id].dtype)) continue;
     builder.enter(graph.values[id].body);
     if (fixed[id]) wide[id] = builder.add_like(id, "_float32");
-    if (const Tensor* data = graph.constant(id)) graph.values[wide[id]].set_data(data->cast(DType::Float32));
+    if (const Tensor* data = graph.constant(id)) graph.values[wide[id]].set_data(widened(*data));
     graph.values[wide[id]].dtype = DType::Float32;
   }
   return wide;
