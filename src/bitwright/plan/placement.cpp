@@ -1,5 +1,6 @@
 #include "bitwright/plan/placement.h"
 
+#include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 #include "bitwright/numerics/kernels.h"
 #include "bitwright/plan/ends.h"
@@ -29,6 +30,7 @@ std::string operand_obstacle(const Graph& graph, const Node& node, const Traits&
     if (value.dtype != DType::Float32) return fmt::format("its input is {}, not float32", to_text(value.dtype));
     if (!value.data) continue;
     const Extent extent = extent_of(value.data.values<float>());
+    set_aside(value.data);
     if (extent.has_nan) throw error("the constant '{}' holds NaN; the model is broken as it is", value.name);
     if (extent.has_infinity || extent.range.magnitude() > kMaskMagnitude) {
       return fmt::format("its constant '{}' holds infinite or huge values", value.name);

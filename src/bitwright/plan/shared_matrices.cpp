@@ -22,6 +22,7 @@ Key key_of(const Tensor& matrix, int row_axis, int bits) {
   const auto values = matrix.values<float>();
   for (int64_t i = 0; i < width; ++i)
     key.last_row[i] = values[row_axis == 0 ? (rows - 1) * width + i : (i + 1) * rows - 1];
+  set_aside(matrix);
   return key;
 }
 
@@ -58,6 +59,7 @@ std::vector<std::vector<MatrixUse>> shared_matrices(const Graph& graph, const Fo
     std::erase_if(uses, [&](const MatrixUse& use) {
       return use.node != first.node && laid_out_as(graph, first, use) != graph.values[use.value(graph)].data;
     });
+    for (const MatrixUse& use : uses) set_aside(graph.values[use.value(graph)].data);
     if (uses.size() > 1) sets.push_back(std::move(uses));
   }
   return sets;

@@ -91,6 +91,7 @@ Floats product(const Tensor& matrix, int row_axis, const Floats& vector) {
     if (row_axis == 0) sums[line] = std::inner_product(own.begin(), own.end(), vector.begin(), 0.0);
     for (size_t i = 0; row_axis == 1 && i < length; ++i) sums[i] += own[i] * vector[line];
   }
+  set_aside(matrix);
   return {sums.begin(), sums.end()};
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "bitwright/base/archive.h"
+#include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 
 namespace bitwright {
@@ -20,6 +21,7 @@ uint64_t hashed(uint64_t hash, std::span<const std::byte> bytes) {
     hash = (hash ^ word) * 0x9E3779B97F4A7C15;
     hash ^= hash >> 32U;
   }
+  set_aside(bytes);
   return hash;
 }
 

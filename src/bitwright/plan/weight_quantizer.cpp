@@ -1,5 +1,6 @@
 #include "bitwright/plan/weight_quantizer.h"
 
+#include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 
 namespace bitwright {
@@ -55,6 +56,7 @@ std::string storage_obstacle(const Value& constant, Role role, DType type) {
     noise += std::pow(static_cast<double>(exact[i]) - stored[i], 2);
     vanishes = vanishes || (stored[i] == 0 && exact[i] != 0);
   }
+  set_aside(constant.data);
   // A few tiny weights among large ones may vanish. Anything else may be a divisor.
   const bool blurs = noise > power * 0x1p-16;
   if (blurs || (vanishes && role != Role::Weight && role != Role::Bias)) {
