@@ -130,6 +130,9 @@ class Job:
     def operand(self, name, index):
         """The codes, scale and zero point behind a node's input; None for what is not a constant."""
         source = next(node for node in self.graph.node if self.node(name).input[index] in node.output)
-        assert source.op_type == "DequantizeLinear"
         constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in self.graph.initializer}
+        if source.op_type == "Mul":
+            cast = next(node for node in self.graph.node if source.input[0] in node.output)
+            return [constants[cast.input[0]], constants[source.input[1]].squeeze(), None]
+        assert source.op_type == "DequantizeLinear"
         return [constants.get(own) for own in [*source.input, ""][:3]]

@@ -138,7 +138,7 @@ def test_files_of_onnx_runtimes_quantizer_are_read(job, form):
         quantization.quantize_static(job.model, job.out, Reader(job.samples), **types)
 
     nodes = json.loads(command("inspect", job.out, "--json").stdout)["nodes"]
-    assert [node["precision"] for node in nodes if "Conv" in node["op"]] == ["int8"] * 3
+    assert [node["precision"] for node in nodes if "Conv" in node["op"]] == [form if form == "dynamic" else "int8"] * 3
     command("verify", job.out)
     command("verify", job.out, "--target", "tensorrt", code=3)
 
