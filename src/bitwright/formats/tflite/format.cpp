@@ -15,6 +15,13 @@ uint64_t write_as(const Graph& graph, const Path& path, const Storage& storage) 
   return write(graph, path, kDialect);
 }
 
+/// Tables stay float: onert gives wrong numbers, and no error, when it dequantizes with a scale per row.
+Traits circle_traits(const Graph& graph, const Node& node) {
+  Traits result = traits(graph, node);
+  result.table_slot = -1;
+  return result;
+}
+
 template <Dialect kDialect>
 Format make(const std::string& name, const std::string& default_target) {
   return {
@@ -26,7 +33,7 @@ Format make(const std::string& name, const std::string& default_target) {
       .read = read,
       .parse = parse,
       .write = write_as<kDialect>,
-      .traits = traits,
+      .traits = kDialect == Dialect::Circle ? circle_traits : traits,
       .flow = flow,
       .is_quantized = is_quantized,
       .lower = lower,

@@ -5,6 +5,7 @@
 #include <numeric>
 #include "bitwright/base/text.h"
 #include "bitwright/formats/tflite/onnx_rules.h"
+#include "bitwright/formats/tflite/traits.h"
 
 namespace bitwright::tflite_format {
 namespace {
@@ -176,10 +177,7 @@ ValueId batch_matmul_v2(Context& c, const Node& node) {
 }
 
 ValueId batch_matmul(Context& c, const Node& node) {
-  // Circle has its own names for the options.
-  const bool left = flag(node, "adj_x") || flag(node, "adjoint_lhs");
-  const bool right = flag(node, "adj_y") || flag(node, "adjoint_rhs");
-  return product(c, node, left, right);
+  return product(c, node, is_adjoint(node, 0), is_adjoint(node, 1));
 }
 
 }  // namespace

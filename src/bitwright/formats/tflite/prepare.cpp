@@ -1,6 +1,8 @@
 #include "bitwright/formats/tflite/prepare.h"
 
 #include "bitwright/base/text.h"
+#include "bitwright/formats/tflite/dense_products.h"
+#include "bitwright/formats/tflite/record.h"
 #include "bitwright/formats/tflite/sparse.h"
 #include "bitwright/formats/tflite/traits.h"
 #include "bitwright/ir/builder.h"
@@ -12,6 +14,11 @@ namespace bitwright::tflite_format {
 namespace {
 
 constexpr std::string_view kFused = "fused_activation_function";
+
+bool is_circle(const Graph& graph) {
+  const Record model = unpack(graph.extra);
+  return model.get<std::string>("identifier") == schema_of(Dialect::Circle).identifier;
+}
 
 void widen_constants(Graph& graph) {
   for (Node& node : graph.nodes) {
@@ -59,6 +66,8 @@ void add_intermediates(Graph& graph) {
 Graph prepare(Graph graph) {
   graph = densified(std::move(graph));
   widen_constants(graph);
+  // onert's FULLY_CONNECTED flattens its output whatever keep_num_dims says.
+  if (!is_circle(graph)) products_as_dense_layers(graph);
   fuse_clamps(graph);
   add_intermediates(graph);
   for (Value& value : graph.values) value.range.reset();

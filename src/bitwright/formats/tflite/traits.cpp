@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "bitwright/formats/tflite/lookups.h"
 #include "bitwright/ir/traits_table.h"
 
 namespace bitwright::tflite_format {
@@ -113,7 +114,7 @@ void describe_layer(const Graph& graph, const Node& node, Traits& traits) {
   const Shape& shape = weight->shape();
   traits.weight_order = is_product ? std::vector{0, 1} : std::vector{0, 1, 2, 3};
   if (node.is("DEPTHWISE_CONV_2D")) traits.weight_order = {3, 1, 2, 0};
-  if (node.is("BATCH_MATMUL") && node.get<int64_t>("adj_y") == 0) traits.weight_order = {1, 0};
+  if (node.is("BATCH_MATMUL") && !is_adjoint(node, 1)) traits.weight_order = {1, 0};
   traits.weight_axis = traits.weight_order.front();
   traits.output_channels = shape[traits.weight_axis];
 
@@ -124,7 +125,7 @@ void describe_layer(const Graph& graph, const Node& node, Traits& traits) {
   if (!is_product && seen.size() == 4) traits.groups = std::max<int64_t>(seen[3] / depth, 1);
   traits.input_channels = depth * traits.groups;
   if (!is_product) traits.window = window_of(node, shape, traits);
-  if (is_product && node.get<int64_t>("adj_x") == 0) traits.window.channels = depth;
+  if (is_product && !is_adjoint(node, 0)) traits.window.channels = depth;
   if (node.get<int64_t>("weights_format") != 0) traits.obstacle = "its weights are stored shuffled";
   require_plain_bias(graph, node, traits);
 }
@@ -156,6 +157,7 @@ Traits traits(const Graph& graph, const Node& node) {
   result.adds = node.is("ADD");
   result.multiplies = node.is("MUL");
   result.reshapes = node.is("RESHAPE") || node.is("SQUEEZE") || node.is("EXPAND_DIMS");
+  result.table_slot = table_slot(graph, node);
   if (node.is("RMS_NORM")) result.gain_slot = 1;
   if (result.kind == OpKind::Clamp) result.clamp = std::ranges::find(kActivations, node.op, &Activation::op)->clamp;
   if (const auto fused = node.get<int64_t>("fused_activation_function"); fused < 0 || fused >= kFusable) {
@@ -169,6 +171,12 @@ Traits traits(const Graph& graph, const Node& node) {
 bool is_quantized(const Graph& graph, const Node& node) {
   const auto holds_codes = [&](ValueId id) { return id != kNone && graph.values[id].encoding.has_value(); };
   return std::ranges::any_of(node.inputs, holds_codes) || std::ranges::any_of(node.outputs, holds_codes);
+}
+
+bool is_adjoint(const Node& node, int input) {
+  // Circle has its own names for the options.
+  return node.get<int64_t>(input == 0 ? "adj_x" : "adj_y") != 0 ||
+         node.get<int64_t>(input == 0 ? "adjoint_lhs" : "adjoint_rhs") != 0;
 }
 
 int64_t activation_code(const Node& node) {

@@ -8,6 +8,9 @@ Traits traits(const Graph& graph, const Node& node);
 
 bool is_quantized(const Graph& graph, const Node& node);
 
+/// Whether a BATCH_MATMUL swaps the last two axes of this input before it multiplies.
+bool is_adjoint(const Node& node, int input);
+
 /// The code of the fused activation that does what this op does; 0 if there is none.
 int64_t activation_code(const Node& node);
 

@@ -1,5 +1,6 @@
 #include "bitwright/formats/tflite/typed.h"
 
+#include "bitwright/formats/tflite/lookups.h"
 #include "bitwright/formats/tflite/traits.h"
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
@@ -12,7 +13,7 @@ bool is_dynamic(const Value& value) { return value.encoding && value.encoding->d
 
 /// Whether a float node's kernel multiplies by this quantized weight directly, so that no DEQUANTIZE is needed.
 bool reads_directly(const Node& node, const Value& weight) {
-  return node.is("EMBEDDING_LOOKUP") || (node.is("FULLY_CONNECTED") && bits_of(weight.dtype) == 4);
+  return node.is("FULLY_CONNECTED") && bits_of(weight.dtype) == 4;
 }
 
 /// The input that tells whether a node computes on codes; kNone if it has only constants.
@@ -87,8 +88,14 @@ class Lowerer {
     } else if (data != kNone && graph_.values[data].dtype == DType::Int16 && !is_circle_) {
       adapt_to_16_bits(id, own);
     } else if (result != kNone && graph_.values[result].dtype == DType::Float32) {
-      dequantize_constants(id);
+      looks_up_codes(id, own) ? spell_as_lookup(builder_, id) : dequantize_constants(id);
     }
+  }
+
+  bool looks_up_codes(NodeId id, const Traits& own) const {
+    if (own.table_slot < 0) return false;
+    const Value& table = graph_.values[graph_.nodes[id].inputs[own.table_slot]];
+    return table.encoding && can_look_up(table);
   }
 
   void dequantize_constants(NodeId id) {

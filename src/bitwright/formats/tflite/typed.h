@@ -6,7 +6,7 @@
 namespace bitwright::tflite_format {
 
 /// Conversions become QUANTIZE and DEQUANTIZE. A float node reads quantized weights through one DEQUANTIZE per
-/// constant, unless its kernel takes them as they are.
+/// constant, unless its kernel takes them as they are. A table's rows are dequantized as they are picked.
 Graph lower(Graph typed, const Target& target);
 
 Graph lift(Graph stored);
