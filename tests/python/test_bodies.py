@@ -9,8 +9,7 @@ from tflite_models import Net
 import bitwright
 
 SIZE = 128
-X = normal(32, SIZE)
-SMOOTHED_LOOP = pytest.mark.xfail(reason="--ranges auto loses 12 dB or more to minmax on a loop's state")
+X = normal(512, SIZE)
 
 
 def branches():
@@ -63,9 +62,9 @@ def scan():
 @pytest.mark.parametrize(
     ("model", "data", "layers"),
     [
-        (branches, {"x": X, "flag": np.arange(32) % 2 == 0}, ["yes_first", "yes_second", "no_first", "no_second"]),
+        (branches, {"x": X, "flag": np.arange(512) % 2 == 0}, ["yes_first", "yes_second", "no_first", "no_second"]),
         (loop, X, ["outer", "inner"]),
-        (scan, normal(32, 4, 1, SIZE), ["inner"]),
+        (scan, normal(512, 4, 1, SIZE), ["inner"]),
     ],
     ids=["If", "Loop", "Scan"],
 )
@@ -76,25 +75,18 @@ def test_layers_are_quantized_and_their_weight_is_stored_once(model, data, layer
     precisions = {node.name: node.precision for node in result.report.nodes}
     assert "float" not in [precisions[name] for name in layers]
     assert result.report.size_after < 2 * SIZE * SIZE
-    if model is not loop or precision == "w8":
-        assert result.report.outputs[0].snr_db > 25
-
-
-@SMOOTHED_LOOP
-def test_a_loop_keeps_its_accuracy():
-    assert bitwright.quantize(loop(), X).report.outputs[0].snr_db > 25
+    assert result.report.outputs[0].snr_db > 25
 
 
 def test_one_warning_names_a_branch_that_no_sample_reached():
-    report = bitwright.quantize(branches(), {"x": X, "flag": np.ones(32, bool)}, precision="w8a8").report
+    report = bitwright.quantize(branches(), {"x": X, "flag": np.ones(512, bool)}, precision="w8a8").report
     [warning] = [line for line in report.warnings if "reached" in line]
     assert "the else_branch of If 'gate'" in warning
     precisions = {node.name: node.precision for node in report.nodes}
     assert (precisions["yes_first"], precisions["no_first"], precisions["no_second"]) == ("int8", "float", "float")
 
 
-@pytest.mark.parametrize("ranges", ["minmax", pytest.param("auto", marks=SMOOTHED_LOOP)])
-def test_tflite_while(tmp_path, ranges):
+def test_tflite_while(tmp_path):
     main = Net()
     condition, body = main.subgraph(), main.subgraph()
     count, _ = condition.input([], "int32"), condition.input([1, SIZE])
@@ -109,7 +101,7 @@ def test_tflite_while(tmp_path, ranges):
     options = {"cond_subgraph_index": condition.index, "body_subgraph_index": body.index}
     main.node("WHILE", [0, main.input([1, SIZE])], ends, **options)
 
-    report = bitwright.quantize(main.save(tmp_path / "net.tflite", ends[1:]), X, ranges=ranges).report
+    report = bitwright.quantize(main.save(tmp_path / "net.tflite", ends[1:]), X).report
     assert [node.precision for node in report.nodes if node.op == "FULLY_CONNECTED"] == ["int8"]
     assert report.size_after < 2 * SIZE * SIZE
     assert report.outputs[0].snr_db > 25

@@ -35,6 +35,14 @@ def test_a_draw_is_a_stretch_with_the_state_that_led_to_it():
     np.testing.assert_array_equal(part, whole[first : first + 20])
 
 
+def test_errors_build_up_when_judging():
+    exact, leaky = (bitwright.run(integrator(gain), FRAMES, feedback="next=state")["next"] for gain in (1.0, 0.999))
+    expected = 10 * np.log10((exact**2).sum() / ((exact - leaky) ** 2).sum())
+    report = bitwright.compare(integrator(), integrator(0.999), FRAMES, feedback="next=state", threads=3)
+    assert expected < 30  # one step alone has 60 dB
+    assert report.outputs[1].snr_db == pytest.approx(expected, abs=0.1)
+
+
 def test_calibrates_on_the_state_and_judges_on_the_end_of_the_stream(tmp_path):
     result = bitwright.quantize(integrator(0.9), FRAMES, feedback="next=state", precision="w8a8")
     assert (result.report.calibration_samples, result.report.evaluation_samples) == (175, 25)

@@ -140,21 +140,20 @@ Samples stretch(const Samples& samples, size_t first, size_t count) {
   return part;
 }
 
-std::vector<OutputReport> compare_in_use(const LoadedModel& reference, const LoadedModel& other, const Samples& samples,
-                                         const Workers& workers) {
-  if (samples.feedback.empty()) return compare_outputs(reference, other, samples, workers);
-  std::vector<Feedback> feedback = samples.feedback;
+std::vector<OutputReport> compare_in_use(const Reference& reference, const LoadedModel& other, const Workers& workers) {
+  std::vector<Feedback> feedback = reference.samples().feedback;
+  if (feedback.empty()) return reference.compare_outputs(other, workers);
   for (Feedback& link : feedback) {
-    const auto named = std::ranges::find(other.outputs, reference.outputs[link.output].name, &Value::name);
+    const auto named = std::ranges::find(other.outputs, reference.model().outputs[link.output].name, &Value::name);
     if (named != other.outputs.end()) link.output = named - other.outputs.begin();
   }
-  LoadedModel closed{other.name, std::make_shared<ClosedLoop>(other, reference.inputs, feedback), reference.inputs,
-                     other.outputs};
+  LoadedModel closed{other.name, std::make_shared<ClosedLoop>(other, reference.model().inputs, feedback),
+                     reference.model().inputs, other.outputs};
   for (Value& output : closed.outputs) output.encoding.reset();
   // The samples hold the reference's own state already. One thread takes them in order.
   const Workers in_order(
       1, {.progress = [&](std::string_view task, size_t done, size_t total) { workers.report(task, done, total); }});
-  return compare_outputs(reference, closed, samples, in_order);
+  return reference.compare_outputs(closed, in_order);
 }
 
 }  // namespace bitwright

@@ -1,7 +1,7 @@
 // Streaming models, whose state leaves through outputs and comes back through inputs with the next frame.
 #pragma once
 
-#include "bitwright/algorithms/compare.h"
+#include "bitwright/algorithms/reference.h"
 
 namespace bitwright {
 
@@ -21,7 +21,6 @@ Samples stretch(const Samples& samples, size_t first, size_t count);
 
 /// compare_outputs(), except that in a stream `other` takes only its first state from the samples. From there on it
 /// feeds on its own, so its errors build up as they will in use.
-std::vector<OutputReport> compare_in_use(const LoadedModel& reference, const LoadedModel& other, const Samples& samples,
-                                         const Workers& workers);
+std::vector<OutputReport> compare_in_use(const Reference& reference, const LoadedModel& other, const Workers& workers);
 
 }  // namespace bitwright

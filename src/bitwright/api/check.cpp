@@ -1,5 +1,6 @@
 #include "bitwright/api/check.h"
 
+#include "bitwright/algorithms/feedback.h"
 #include "bitwright/algorithms/reference.h"
 #include "bitwright/base/text.h"
 #include "bitwright/plan/verify.h"
@@ -63,7 +64,7 @@ void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samp
   report.runtime = result->runner->runtime();
   report.evaluation_samples = samples.count;
   report.speed = reference.compare_speed(*result, job.workers);
-  report.outputs = reference.compare_outputs(as_on_device(std::move(*result), written, job.target), job.workers);
+  report.outputs = compare_in_use(reference, as_on_device(std::move(*result), written, job.target), job.workers);
   judge(report);
 }
 
@@ -91,7 +92,7 @@ void measure(Report& report, const LoadedModel& reference, const LoadedModel& ot
              const Workers& workers) {
   report.runtime = other.runner->runtime();
   report.evaluation_samples = samples.count;
-  report.outputs = compare_outputs(reference, other, samples, workers);
+  report.outputs = compare_in_use(Reference(reference, samples), other, workers);
   report.speed = compare_speed(reference, other, samples.read(0), workers);
   judge(report);
 }
