@@ -90,7 +90,8 @@ def test_saved_statistics_smooth_as_the_samples_do(tmp_path):
 def chain_with_a_huge_token():
     """The first token is 300 times the others in every channel, but only where the last layer reads it."""
     layers = " ".join(f"[inner{i}] h{i + 1} = MatMul(t{i}, w{i})  t{i + 1} = Tanh(h{i + 1})" for i in range(7))
-    text = f"({TOKENS} x) => ({TOKENS} y) {{ t0 = Tanh(x) {layers} b = Mul(t7, boost) [hit] o = MatMul(b, w) y = Div(o, boost) }}"
+    last = "b = Mul(t7, boost)  [hit] o = MatMul(b, w)  y = Div(o, boost)"
+    text = f"({TOKENS} x) => ({TOKENS} y) {{ t0 = Tanh(x) {layers} {last} }}"
     boost = np.where(np.arange(16) == 0, 300, 1).astype("f")[:, None]
     return net(text, boost=boost, w=(WIDTH, WIDTH), **{f"w{i}": (WIDTH, WIDTH) for i in range(7)})
 

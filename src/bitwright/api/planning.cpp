@@ -51,9 +51,8 @@ class Planner {
     if (smooths && !dense_groups(own_.graph, job_.format(), own_.plan).empty()) {
       own_.graph = smooth(std::move(own_.graph), job_.format(), own_.plan, own_.stats, job_.workers);
       settle(std::nullopt);
-      constexpr size_t kSamplesForForms = 8;
       append(notes_, choose_forms(own_.choices, own_.graph, job_.format(), job_.target, own_.plan, own_.stats,
-                                  a_few(job_, samples_, kSamplesForForms), job_.workers));
+                                  a_few(job_, samples_, samples_.count), refines, job_.workers));
       own_.plan = assign(own_.graph, job_.format(), job_.target, own_.choices);
     }
     append(job_.report.warnings, warnings_);

@@ -15,7 +15,7 @@ namespace bitwright {
 namespace {
 
 /// A product of its own takes one or two percent of a layer's time.
-#define kLeastGainForANodeDb tune("NODEDB", 1)
+#define kLeastGainForANodeDb tune("NODEDB", 2)
 
 using Floats = std::vector<float>;
 
