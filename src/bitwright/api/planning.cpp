@@ -66,12 +66,14 @@ class Planner {
     warnings_ = notes_ = {};
     own_.choices = choices_for(job_, own_.graph);
     prefer_float_outputs(own_.choices, own_.graph, job_.format(), job_.target);
+    const Choices wanted = own_.choices;
     for (bool settled = false; !settled;) {
       own_.plan = assign(own_.graph, job_.format(), job_.target, own_.choices);
       if (job_.target.integer_only) require_integer(job_, own_.graph, own_.plan);
       if (stages) complete(unmet(needs_of(own_.graph, job_.format(), own_.plan, *stages), own_.stats));
       const auto avoided = avoid_unusable_values(own_.choices, own_.graph, own_.plan, own_.stats);
       const auto mixed = avoid_mixed_scales(own_.choices, own_.graph, job_.format(), own_.plan, own_.stats);
+      serve_unreached(own_.choices, wanted, own_.graph, job_.format(), job_.target, own_.stats);
       append(warnings_, avoided);
       append(notes_, mixed);
       settled = avoided.empty() && mixed.empty();

@@ -34,6 +34,12 @@ void describe_decisions(Job& job, const Graph& graph, const Plan& plan) {
     const Label label = graph.label(graph.nodes[id]);
     job.report.nodes.push_back({label.name, label.op, plan.decisions[id].precision, plan.decisions[id].reason});
   }
+  const auto is_dynamic = [](const Quantizer& own) { return std::holds_alternative<Dynamic>(own.source); };
+  if (std::ranges::any_of(plan.quantizers, is_dynamic)) {
+    job.report.notes.emplace_back(
+        "dynamic layers find their range in each run, so a result may vary a little with "
+        "the rest of its batch; w8 does not");
+  }
   if (std::ranges::none_of(plan.decisions, &Decision::quantized)) {
     job.report.warnings.emplace_back("no node could be quantized, so the result is still a float model");
   } else if (!job.target.note.empty() && job.report.precision == "int8") {

@@ -197,7 +197,8 @@ std::vector<ValueId> shapes_wanted(const Graph& graph, const Format& format) {
     // An answer may lead to another question about the same node.
     for (const auto* operands : {&node.inputs, &node.outputs}) {
       for (const ValueId id : *operands) {
-        if (id != kNone && !graph.values[id].static_shape()) wanted[id] = true;
+        if (id != kNone && graph.values[id].dtype == DType::Float32 && !graph.values[id].static_shape())
+          wanted[id] = true;
       }
     }
   }

@@ -120,8 +120,8 @@ std::vector<std::string> avoid_unusable_values(Choices& choices, const Graph& gr
     const std::string reason = whole_body ? "no sample reached " + branches[id] : flaws[id];
     choices.nodes[port.owner] = {std::string(kFloat), reason};
     if (!told.insert(reason).second) continue;
-    warnings.push_back(
-        reason + (whole_body ? ", so it stays float; add samples that do" : ", so the nodes around it stay float"));
+    warnings.push_back(reason + (whole_body ? ", so it is not calibrated; add samples that do"
+                                            : ", so the nodes around it stay float"));
   }
   // All of such a body at once, or the next plan would find its other nodes and warn again.
   for (NodeId id = 0; id < graph.node_count(); ++id) {

@@ -32,18 +32,22 @@ std::vector<Decision> default_decisions(const Graph& graph, const Format& format
   if (precision.ends.empty() && precision.head.empty()) return decisions;
   std::vector<bool> layers;
   std::vector<bool> depthwise;
+  std::vector<bool> matrices;
   for (const Node& node : graph.nodes) {
     const Traits traits = format.traits(graph, node);
     layers.push_back(traits.weighted() && !is_tiny_layer(graph, node, traits));
+    matrices.push_back(layers.back() || traits.table_slot >= 0);
     // Also with a channel multiplier, each filter reads one channel.
     depthwise.push_back(traits.groups > 1 && traits.groups == traits.input_channels);
   }
   const std::vector<bool> after_layer = beyond(graph, layers, true);
+  const std::vector<bool> after_matrix = beyond(graph, matrices, true);
   const std::vector<bool> before_layer = beyond(graph, layers, false);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const bool inner = layers[id] && !depthwise[id] && after_layer[id] && before_layer[id];
     if (!inner && !precision.ends.empty()) decisions[id] = {precision.ends};
-    if (layers[id] && after_layer[id] && !before_layer[id] && !precision.head.empty()) decisions[id] = {precision.head};
+    if (layers[id] && after_matrix[id] && !before_layer[id] && !precision.head.empty())
+      decisions[id] = {precision.head};
   }
   return decisions;
 }

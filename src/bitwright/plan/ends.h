@@ -11,7 +11,8 @@ namespace bitwright {
 bool is_tiny_layer(const Graph& graph, const Node& node, const Traits& traits);
 
 /// `precision` for the inner layers. If it has `ends`, that is for all other nodes: the first and the last layers,
-/// depthwise and tiny ones, and what has no weights. If it has `head`, that is for the last of several layers.
+/// depthwise and tiny ones, and what has no weights. If it has `head`, that is for a last layer after another or after
+/// a table.
 std::vector<Decision> default_decisions(const Graph& graph, const Format& format, const Precision& precision);
 
 }  // namespace bitwright

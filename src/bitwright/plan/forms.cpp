@@ -46,4 +46,17 @@ void prefer_float_outputs(Choices& choices, const Graph& graph, const Format& fo
   }
 }
 
+void serve_unreached(Choices& choices, const Choices& wanted, const Graph& graph, const Format& format,
+                     const Target& target, const Stats& stats) {
+  for (NodeId id = 0; id < graph.node_count() && !choices.full_placement; ++id) {
+    if (choices.nodes[id].quantized() || !wanted.nodes[id].quantized()) continue;
+    const Traits traits = format.traits(graph, graph.nodes[id]);
+    if (!traits.dense()) continue;
+    const auto seen = stats.values.find(graph.values[graph.nodes[id].inputs[traits.find(Role::Data)]].name);
+    const Precision* form = form_of(target, target.precision(wanted.nodes[id].precision), true);
+    if (form != nullptr && seen != stats.values.end() && seen->second.count == 0)
+      choices.nodes[id].precision = form->name;
+  }
+}
+
 }  // namespace bitwright

@@ -14,4 +14,8 @@ inline bool is_named(const Choices& choices, NodeId id) { return id < std::ssize
 /// a dense layer over a sequence, whose neighbours are attention and norms, and the odd convolution among dense layers.
 void prefer_float_outputs(Choices& choices, const Graph& graph, const Format& format, const Target& target);
 
+/// A dense layer that was `wanted` quantized, and was left float because no sample reached it, takes a dynamic form.
+void serve_unreached(Choices& choices, const Choices& wanted, const Graph& graph, const Format& format,
+                     const Target& target, const Stats& stats);
+
 }  // namespace bitwright

@@ -33,7 +33,10 @@ Ort::SessionOptions runtime_options(const SessionOptions& options) {
   result.SetGraphOptimizationLevel(options.optimise ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
   // A memory pattern is a second block per run, beside what the arena grew to in the first, and saves no time.
   result.DisableMemPattern();
-  if (!options.integer_kernels) result.AddConfigEntry("session.disable_quant_qdq", "1");
+  if (!options.integer_kernels) {
+    result.AddConfigEntry("session.disable_quant_qdq", "1");
+    result.AddConfigEntry("session.x64quantprecision", "1");  // for the ops that are written on codes
+  }
   if (!options.probes.empty()) result.Add(probe_domain());
   return result;
 }
