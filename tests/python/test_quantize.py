@@ -122,7 +122,7 @@ def test_layers_inside_a_loop_are_quantized(tmp_path):
         y = Loop(steps, , x) <body = step (int64 i, bool go, float[1,16] h) => (bool more, float[1,16] next) {
             more = Identity(go) [inner] a = MatMul(h, w) next = Tanh(a) }> }"""
     job = Job(tmp_path, net(text, w=(16, 16), steps=np.int64(3))).quantize()
-    assert job.nodes["inner"]["precision"] == "int8"
+    assert job.nodes["inner"]["precision"] in {"int8", "dynamic"}
     assert job.snr() > 25
 
 

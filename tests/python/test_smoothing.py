@@ -87,6 +87,12 @@ def test_saved_statistics_smooth_as_the_samples_do(tmp_path):
     assert unseen_snr(job, "--stats", tmp_path / "saved", data=False) > 40
 
 
+def test_few_rows_are_not_mistaken_for_unequal_channels(tmp_path):
+    job = Job(tmp_path, net("(float[N,128] x) => (float[N,128] y) { y = MatMul(x, w) }", w=(128, 128)))
+    unseen = normal(64, 128, seed=99)
+    assert unseen_snr(job, samples=unseen) > unseen_snr(job, *UNSMOOTHED, samples=unseen) - 1
+
+
 def chain_with_a_huge_token():
     """The first token is 300 times the others in every channel, but only where the last layer reads it."""
     layers = " ".join(f"[inner{i}] h{i + 1} = MatMul(t{i}, w{i})  t{i + 1} = Tanh(h{i + 1})" for i in range(7))

@@ -291,3 +291,26 @@ def test_both_signatures_are_quantized_and_share_their_weights(tmp_path):
         feed = {key: array[8:] for key, array in feeds.items()}
         expected, actual = (Interpreter(str(path)).get_signature_runner(signature)(**feed) for path in (model, result))
         assert all(decibels(expected[key], actual[key]) > 25 for key in expected)
+
+
+def test_a_decoder_step_is_a_sequence_too(tmp_path):
+    net, matrix = Net(), normal(WIDTH, WIDTH)
+    net.model.signatureDefs = []
+    for graph, shape in [(net, ROWS), (net.subgraph(), [1, 1, WIDTH])]:
+        x = graph.input(shape)
+        graph.returns([graph.op("FULLY_CONNECTED", [x, matrix, None], shape, keep_num_dims=True)])
+        signature = schema.SignatureDefT()
+        signature.signatureKey, signature.subgraphIndex = graph.graph.name, graph.index
+        signature.inputs = [schema.TensorMapT(name="x", tensorIndex=x)]
+        signature.outputs = [schema.TensorMapT(name="y", tensorIndex=graph.graph.outputs[0])]
+        net.model.signatureDefs.append(signature)
+    result, report = quantized(net.save(tmp_path / "net.tflite", net.graph.outputs), data=normal(16, *ROWS[1:]))
+    assert [node["precision"] for node in report["nodes"] if node["op"] == "FULLY_CONNECTED"] == ["dynamic"] * 2
+    assert len({tensor.buffer for tensor in tensors_of(result, [WIDTH, WIDTH])}) == 1
+
+
+def test_a_flattened_image_is_no_sequence(tmp_path):
+    net = Net()
+    y = net.op("FULLY_CONNECTED", [net.input([None, 4, 4, 8]), net.weights(16, 128), None], [None, 16])
+    _, report = quantized(net.save(tmp_path / "net.tflite", [y]), data=normal(16, 4, 4, 8))
+    assert [node["precision"] for node in report["nodes"]] == ["int8"]

@@ -1,6 +1,6 @@
 #include "bitwright/api/contest.h"
 
-#include "bitwright/algorithms/reference.h"
+#include "bitwright/algorithms/feedback.h"
 #include "bitwright/formats/onnx/format.h"
 #include "bitwright/runtime/session.h"
 
@@ -35,7 +35,7 @@ size_t closest_to_float(const Job& job, const Graph& graph, std::span<const Grap
   std::vector<double> scores;
   for (const Graph& typed : entrants) {
     const LoadedModel model = load_view(job, job.format().lower(typed, job.target), "the result");
-    scores.push_back(worst_snr(reference.compare_outputs(model, job.workers)));
+    scores.push_back(worst_snr(compare_in_use(reference, model, job.workers)));
   }
   return std::ranges::max_element(scores) - scores.begin();
 }

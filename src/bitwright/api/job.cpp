@@ -3,7 +3,6 @@
 #include <charconv>
 
 #include "bitwright/algorithms/prepare_onnx.h"
-#include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/tflite/prepare.h"
 #include "bitwright/plan/ends.h"
@@ -149,19 +148,6 @@ Stats stored_stats(const Job& job) {
     merged.merge(stats);
   }
   return merged;
-}
-
-Samples draw_samples(const Data& data, const std::vector<Value>& inputs, const Recipe& recipe, const Workers& workers) {
-  if (!recipe.tokenizer.empty() || !recipe.feedback.empty()) {
-    throw usage_error("calibrate takes no --tokenizer or --feedback; give them to quantize, with --data");
-  }
-  Samples samples = open_samples(data, inputs, recipe.images, workers);
-  const auto wanted = static_cast<size_t>(recipe.samples);
-  if (wanted == 0 || wanted >= samples.count) return samples;
-  std::vector<size_t> drawn = Random(recipe.seed).permutation(samples.count);
-  drawn.resize(wanted);
-  std::ranges::sort(drawn);
-  return select(std::move(samples), std::move(drawn));
 }
 
 void require_reportable(const Recipe& recipe, const std::vector<Path>& inputs) {

@@ -31,9 +31,6 @@ RangeMethod range_method(const Recipe& recipe);
 /// The recipe's statistics files, merged. Throws if one is of another model.
 Stats stored_stats(const Job& job);
 
-/// The recipe's seeded draw from the data, in the data's order.
-Samples draw_samples(const Data& data, const std::vector<Value>& inputs, const Recipe& recipe, const Workers& workers);
-
 /// Throws now if a report could not be written later, or would replace one of `inputs`.
 void require_reportable(const Recipe& recipe, const std::vector<Path>& inputs);
 

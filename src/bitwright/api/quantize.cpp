@@ -1,6 +1,7 @@
 // The main job, and its first half on its own.
 #include "bitwright/algorithms/calibrate.h"
 #include "bitwright/api/check.h"
+#include "bitwright/api/model_samples.h"
 #include "bitwright/api/planning.h"
 #include "bitwright/api/refine.h"
 #include "bitwright/base/text.h"
@@ -89,7 +90,7 @@ size_t calibrate(const Model& model, const Data& data, const Path& output, const
   Job job = open_job(model, recipe, true, monitor);
   require_distinct(output, job.files);
   require_writable(output);
-  const Samples samples = draw_samples(data, input_values(job.original()), recipe, job.workers);
+  const Samples samples = samples_for(job.model, data, recipe, job.workers);
 
   // Every value is observed, so that the file serves any later choice of target, placement and ranges.
   const Graph graph = prepare(job);

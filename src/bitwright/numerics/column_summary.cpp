@@ -19,6 +19,24 @@ void ColumnSummary::merge(const ColumnSummary& other) {
   }
 }
 
+ColumnSummary ColumnSummary::with_headroom() const {
+  Range whole;
+  for (const Range range : ranges) whole = whole.hull(range);
+  const float share = 6 / std::pow(static_cast<float>(rows), 0.6F);
+  ColumnSummary wider = *this;
+  for (float Range::* const end : {&Range::min, &Range::max}) {
+    std::vector<float> reaches;
+    for (size_t i = 0; i < ranges.size(); ++i) reaches.push_back(ranges[i].*end - mean(i));
+    std::vector<float> sorted = reaches;
+    std::ranges::sort(sorted);
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      const float further = ranges[i].*end + share * (reaches[i] + sorted[sorted.size() / 2]);
+      wider.ranges[i].*end = std::clamp(further, whole.min, whole.max);
+    }
+  }
+  return wider;
+}
+
 float ColumnSummary::mean(size_t column) const { return static_cast<float>(sums[column] / static_cast<double>(rows)); }
 
 float ColumnSummary::power(size_t column, float offset) const {

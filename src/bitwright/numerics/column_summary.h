@@ -16,6 +16,8 @@ struct ColumnSummary {
   uint64_t rows = 0;
 
   void merge(const ColumnSummary& other);
+  /// With the ranges that unseen rows may take, within the range of the whole. The fewer rows, the wider they are.
+  ColumnSummary with_headroom() const;
   float mean(size_t column) const;
   /// The mean of (x - offset)^2.
   float power(size_t column, float offset = 0) const;

@@ -6,8 +6,14 @@ namespace {
 bool reads_a_sequence(const Graph& graph, const Node& node, const Traits& traits) {
   constexpr int64_t kLeastRows = 4;
   const Value& input = graph.values[node.inputs[traits.find(Role::Data)]];
-  const std::optional<Shape> shape = input.static_shape();
-  return shape ? element_count(*shape) >= kLeastRows * traits.input_channels : input.rank() > 2;
+  Shape sizes = sizes_of(input.shape.value_or(Dims{}));
+  // A layer that flattens its input reads an image.
+  if (sizes.size() < 2 || (sizes.back() >= 0 && sizes.back() != traits.input_channels)) return false;
+  sizes.pop_back();
+  // A decoder's step is a sequence of one token.
+  if (sizes.size() == 2) return true;
+  sizes[0] = std::max<int64_t>(sizes[0], 1);
+  return std::ranges::min(sizes) < 0 || element_count(sizes) >= kLeastRows;
 }
 
 /// The first of a precision's forms that is dynamic, or else that has float inputs.
@@ -26,12 +32,14 @@ void prefer_float_outputs(Choices& choices, const Graph& graph, const Format& fo
   std::vector<std::pair<NodeId, Traits>> layers;
   double sequence_weights = 0;
   double convolution_weights = 0;
+  double vector_weights = 0;
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const Node& node = graph.nodes[id];
     Traits traits = format.traits(graph, node);
-    if (traits.kind != OpKind::Layer || (traits.dense() && !reads_a_sequence(graph, node, traits))) continue;
+    if (traits.kind != OpKind::Layer) continue;
     const auto weights = static_cast<double>(graph.values[node.inputs[traits.find(Role::Weight)]].data.size());
-    (traits.dense() ? sequence_weights : convolution_weights) += weights;
+    double& dense_weights = traits.dense() && reads_a_sequence(graph, node, traits) ? sequence_weights : vector_weights;
+    (traits.dense() ? dense_weights : convolution_weights) += weights;
     layers.emplace_back(id, std::move(traits));
   }
   const bool convolutions_are_few = convolution_weights < sequence_weights / 10;
@@ -39,6 +47,8 @@ void prefer_float_outputs(Choices& choices, const Graph& graph, const Format& fo
   for (const auto& [id, traits] : layers) {
     const OpRule* rule = target.rule(graph.nodes[id]);
     if (!choices.nodes[id].quantized() || is_named(choices, id) || rule == nullptr || rule->float_output) continue;
+    const bool reads_a_vector = traits.dense() && !reads_a_sequence(graph, graph.nodes[id], traits);
+    if (reads_a_vector && vector_weights >= sequence_weights) continue;
     const Precision& precision = target.precision(choices.nodes[id].precision);
     const Precision* form = form_of(target, precision, traits.dense());
     if (!precision.activations || form == nullptr || !(traits.dense() || convolutions_are_few)) continue;

@@ -32,7 +32,7 @@ struct Step {
 void decide(Step& step, const Graph& graph, const Format& format, const Plan& plan, const Stats& stats,
             const FoldFinder& finder) {
   const DenseGroup& group = step.group;
-  const ColumnSummary columns = group.columns(graph, stats);
+  const ColumnSummary columns = group.columns(graph, stats).with_headroom();
   if (columns.ranges.empty()) return;
   for (const ValueId input : group.inputs) step.folds.push_back(finder.before(input, group));
   step.shifts = tune("SHIFT", 1) > 0 &&
@@ -201,9 +201,10 @@ class Smoother {
   /// Only what can be derived: its range has no outliers left to clip.
   static ValueStats smoothed_stats(const ValueStats& seen, const Step& step) {
     ValueStats result{.count = seen.count, .shape = seen.shape};
-    for (size_t i = 0; i < seen.columns.ranges.size(); ++i) {
+    const std::vector<Range> ranges = seen.columns.with_headroom().ranges;
+    for (size_t i = 0; i < ranges.size(); ++i) {
       const auto moved = [&](float x) { return (x - step.smoothing.offsets[i]) * step.gains[i]; };
-      result.range = result.range.hull({moved(seen.columns.ranges[i].min), moved(seen.columns.ranges[i].max)});
+      result.range = result.range.hull({moved(ranges[i].min), moved(ranges[i].max)});
     }
     return result;
   }

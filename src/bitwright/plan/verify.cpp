@@ -167,7 +167,8 @@ class Verifier {
     if (encoding.scale.size() > 1) {
       if (!match->per_channel || (match->activations && rule != nullptr && !rule->per_channel)) {
         report(node, "its weights must have one scale");
-      } else if (const int axis = encoding.scheme.granularity.channel_axis(); axis >= 0 && axis != traits.weight_axis) {
+      } else if (const int axis = encoding.scheme.granularity.channel_axis();
+                 axis >= 0 && axis != traits.weight_axis && (input != nullptr || traits.weight_axis >= 0)) {
         report(node, fmt::format("its weights have scales along axis {}, not along the output channels", axis));
       }
     }

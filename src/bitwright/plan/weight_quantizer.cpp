@@ -9,8 +9,10 @@ namespace {
 Granularity granularity_of(const Node& node, const Placed& placed, const Shape& shape, const Choices& choices) {
   const Precision& precision = *placed.precision;
   const bool is_table = placed.traits.table_slot >= 0;
-  const int axis = is_table ? 0 : placed.traits.weight_axis;
   const bool has_kernel = !is_table && (placed.integer() || precision.dynamic);
+  // Where no axis counts a grouped layer's outputs, weights that are only stored get a scale per input channel.
+  const bool by_input = placed.traits.weight_axis < 0 && placed.traits.groups > 1 && !has_kernel;
+  const int axis = is_table || by_input ? 0 : placed.traits.weight_axis;
   if (!choices.per_channel || !precision.per_channel || axis < 0 ||
       (has_kernel && placed.rule != nullptr && !placed.rule->per_channel)) {
     return {};
