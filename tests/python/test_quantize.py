@@ -165,10 +165,22 @@ def test_merged_statistics_equal_one_pass(job, tmp_path):
     for name, part in {"a": job.samples[:11], "b": job.samples[11:], "all": job.samples}.items():
         np.save(tmp_path / f"{name}.npy", part)
         command("calibrate", job.model, "--data", tmp_path / f"{name}.npy", "-o", tmp_path / name)
-    direct = job.quantize("--eval-data", job.data).out.read_bytes()
-    assert job.quantize("--stats", tmp_path / "all", data=False).out.read_bytes() == direct
-    assert job.quantize("--stats", tmp_path / "a", "--stats", tmp_path / "b", data=False).out.read_bytes() == direct
-    assert job.quantize("--stats", tmp_path / "a", data=False).out.read_bytes() != direct
+    direct = job.quantize("--effort", "fast", "--eval-data", job.data).out.read_bytes()
+    fast = job.snr()
+
+    def from_statistics(*names, effort="fast"):
+        options = [word for name in names for word in ("--stats", tmp_path / name)]
+        return job.quantize("--effort", effort, *options, data=False).out.read_bytes()
+
+    assert from_statistics("all") == direct
+    assert from_statistics("a", "b") == direct
+    assert from_statistics("a") != direct
+    # Moments are sums of floats, which depend on their order in the last digits.
+    from_statistics("all", effort="default")
+    whole = job.snr()
+    from_statistics("a", "b", effort="default")
+    assert job.snr() == pytest.approx(whole, abs=0.5)
+    assert whole > fast
 
 
 def test_external_data_is_replaced_and_inputs_are_kept(job, tmp_path):
