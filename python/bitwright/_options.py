@@ -49,6 +49,11 @@ class CalibrateOptions(DataOptions, total=False):
     granularity: str
     block_size: int
     placement: str
+    float_type: str
+    half_op: str | Sequence[str] | Mapping[str, str]
+    activation_type: str
+    convert_at_run_time: bool
+    range_table: Path
     exclude: str | Sequence[str]
     exclude_op: str | Sequence[str]
     layer: str | Sequence[str] | Mapping[str, str]
@@ -60,6 +65,7 @@ class CalibrateOptions(DataOptions, total=False):
 
 class QuantizeOptions(CalibrateOptions, total=False):
     external_data: str
+    save_range_table: Path
     stats: Path | Sequence[Path]
     report: Path | Sequence[Path]
     no_check: bool

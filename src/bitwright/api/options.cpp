@@ -41,8 +41,9 @@ std::string ranges_problem(std::string_view text) {
     const auto percent = parse_number(text.substr(kPercentile.size()));
     return unless(percent && *percent > 50 && *percent <= 100, "the percentile must be over 50 and at most 100");
   }
-  const Words methods = {"auto", "mse", "minmax", "percentile", "moving-average"};
-  return unless(std::ranges::count(methods, text) > 0, "choose auto, mse, minmax, percentile[:P] or moving-average");
+  const Words methods = {"auto", "mse", "minmax", "percentile", "moving-average", "entropy", "run-time"};
+  return unless(std::ranges::count(methods, text) > 0,
+                "choose auto, mse, minmax, percentile[:P], moving-average, entropy or run-time");
 }
 
 std::string layer_problem(std::string_view text) {
@@ -86,8 +87,8 @@ std::vector<Option> make_options() {
   using enum Option::Form;
   constexpr unsigned kReadsData = Quantize | Calibrate | Compare | Run;
 
-  const Words precisions = {"int8", "uint8", "int16", "w8a8",    "w8a16", "w7a8", "w6a8",        "w5a8",
-                            "w4a8", "w3a8",  "w2a8",  "dynamic", "w8",    "w4",   "fp16-weights"};
+  const Words precisions = {"int8", "uint8", "int16",   "w8a8", "w8a16", "w7a8",         "w6a8", "w5a8", "w4a8",
+                            "w3a8", "w2a8",  "dynamic", "w8",   "w4",    "fp16-weights", "fp16", "bf16"};
   Words layer_precisions = precisions;
   layer_precisions.emplace_back("float");
   const Words port_types = {"float32", "float16", "int8", "uint8", "int16", "uint16"};
@@ -101,7 +102,8 @@ std::vector<Option> make_options() {
       {.name = "effort", .hint = "LEVEL", .help = "How hard to work for accuracy",
        .field = field<&Recipe::effort>, .commands = Quantize | Calibrate, .form = Word, .choices = {"fast", "default"}},
       {.name = "ranges", .hint = "METHOD",
-       .help = "How activations get their ranges: auto (default), mse, minmax, percentile[:P], moving-average",
+       .help = "How activations get their ranges: auto (default), mse, minmax, percentile[:P], moving-average, "
+               "entropy, run-time",
        .field = field<&Recipe::ranges>, .commands = Quantize | Calibrate, .form = Word, .problem = ranges_problem},
       {.name = "granularity", .hint = "UNIT", .help = "Which weights share a scale; default: a block for w4, else a channel",
        .field = field<&Recipe::granularity>, .form = Word, .choices = {"channel", "tensor"}},
@@ -109,6 +111,18 @@ std::vector<Option> make_options() {
        .field = field<&Recipe::block_size>, .problem = not_negative},
       {.name = "placement", .hint = "RULE", .help = "By default a cheap op is integer only between integer neighbours",
        .field = field<&Recipe::placement>, .form = Word, .choices = {"smart", "full"}},
+      {.name = "float_type", .hint = "TYPE", .help = "The type of whatever stays float; default: fp32",
+       .field = field<&Recipe::float_type>, .form = Word, .choices = {"fp32", "fp16"}},
+      {.name = "half_op", .hint = "OP=LIST", .help = "In half precision, run an op as low, float32, widest or any",
+       .field = field<&Recipe::half_op>, .form = NamedWord, .choices = {"low", "float32", "widest", "any"}},
+      {.name = "activation_type", .hint = "TYPE", .help = "8-bit activations are int8, uint8, or auto: uint8 unless negative",
+       .field = field<&Recipe::activation_type>, .form = Word, .choices = {"int8", "uint8", "auto"}},
+      {.name = "convert_at_run_time", .help = "Keep the weights float32 in the file, and let the runtime convert them",
+       .field = field<&Recipe::convert_at_run_time>},
+      {.name = "range_table", .hint = "FILE", .help = "Take these tensors' ranges from a table",
+       .field = field<&Recipe::range_table>},
+      {.name = "save_range_table", .hint = "FILE", .help = "Write the ranges as a table, to edit and apply again",
+       .field = field<&Recipe::save_range_table>, .saved = false},
 
       {.name = "exclude_op", .hint = "TYPE", .help = "Leave the nodes of this op in float",
        .field = field<&Recipe::exclude_op>},

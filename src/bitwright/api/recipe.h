@@ -19,6 +19,13 @@ struct Recipe {
   std::string granularity;  ///< Blocks where the precision has them, else "channel".
   int64_t block_size = 0;
   std::string placement = "smart";
+  std::string float_type = "fp32";  ///< Of whatever stays float.
+  std::string activation_type;      ///< "int8", "uint8" or "auto", in place of the precision's own.
+  /// OP=LIST or OP:ATTRIBUTE=VALUE=LIST, which moves an op to another of the target's lists for half precision.
+  std::vector<std::string> half_op;
+  bool convert_at_run_time = false;  ///< Weights stay float32 in the file.
+  std::string range_table;           ///< A file of ranges by tensor name.
+  std::string save_range_table;
 
   /// Applied in this order, and the last match wins. An entry of `layer` is GLOB=PRECISION or op:TYPE=PRECISION,
   /// where the precision may be "float".
