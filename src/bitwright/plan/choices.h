@@ -9,6 +9,12 @@
 
 namespace bitwright {
 
+/// The range that a value has by the user's table.
+struct GivenRange {
+  Range range;
+  bool listed = true;  ///< Otherwise it follows from the ranges of the values that this one is computed from.
+};
+
 struct Choices {
   std::vector<Decision> nodes;  ///< The precision wanted for each node, or kFloat and why.
   std::vector<bool> named;      ///< By node: whether the user chose that precision for it. May be empty.
@@ -17,6 +23,9 @@ struct Choices {
   int64_t block_size = 0;                ///< For the precisions and ops that take blocks; 0 for a scale per channel.
   std::map<ValueId, DType> input_types;  ///< For the model's own inputs that do not stay as they are.
   std::map<ValueId, DType> output_types;
+  std::map<ValueId, GivenRange> ranges;
+  /// By node: an integer layer that writes floats, as the range of its output is not known. May be empty.
+  std::vector<bool> float_outputs;
 };
 
 /// Applies GLOB=PRECISION and op:TYPE=PRECISION in order, to the nodes of `graph` and to those folded into them.

@@ -12,14 +12,15 @@ namespace bitwright {
 
 struct Precision {
   std::string name;
-  std::optional<Scheme> activations;  ///< Absent when only weights are quantized.
-  bool dynamic = false;               ///< Layers quantize their float inputs as they run.
-  Scheme weights;                     ///< A float type narrows the storage of all constants.
-  std::vector<std::string> ops;       ///< If not empty, only these get it.
-  std::string otherwise;              ///< The precision of the other ops, if they do not stay float.
-  std::string ends;                   ///< The precision of the first and the last layers, if it is another.
-  std::string head;                   ///< The precision of the last layers alone, if it is another.
-  std::string tables;                 ///< The precision of embedding tables, if it is another.
+  std::optional<Scheme> activations;      ///< Absent when only weights are quantized.
+  std::vector<Scheme> other_activations;  ///< Those that the user may choose instead, by their type.
+  bool dynamic = false;                   ///< Layers quantize their float inputs as they run.
+  Scheme weights;                         ///< A float type narrows the storage of all constants.
+  std::vector<std::string> ops;           ///< If not empty, only these get it.
+  std::string otherwise;                  ///< The precision of the other ops, if they do not stay float.
+  std::string ends;                       ///< The precision of the first and the last layers, if it is another.
+  std::string head;                       ///< The precision of the last layers alone, if it is another.
+  std::string tables;                     ///< The precision of embedding tables, if it is another.
   /// The precisions that a dense layer may take instead, where that lowers its measured error enough for their cost.
   std::vector<std::string> forms;
   float cost = 1;                      ///< The time of a dense layer, relative to the target's fastest.
