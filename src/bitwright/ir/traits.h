@@ -66,6 +66,7 @@ struct Traits {
   int bias_slot = -1;       ///< The input that is a layer's bias, or would be if it had one.
   bool adds = false;        ///< Its output, before any clamp, is the sum of its Data inputs.
   bool multiplies = false;  ///< The same for their product.
+  bool averages = false;    ///< Each element of its output is a mean of elements of its first input.
   bool reshapes = false;    ///< Its output holds its first input's elements, in their order.
   /// For a norm: the inputs by which its first output is multiplied and then shifted, as its last steps.
   int gain_slot = -1;

@@ -125,6 +125,7 @@ Traits traits(const Graph& graph, const Node& node) {
   if (result.kind == OpKind::Recurrent) describe_recurrent(graph, node, result);
   if (result.kind == OpKind::Clamp) describe_clamp(graph, node, result);
   result.adds = node.is("Add");
+  result.averages = node.is("AveragePool") || node.is("GlobalAveragePool") || node.is("ReduceMean");
   result.multiplies = node.is("Mul");
   result.reshapes = node.is("Reshape") || node.is("Flatten") || node.is("Squeeze") || node.is("Unsqueeze");
   if (node.is("Gather") && node.get<int64_t>("axis") == 0 && is_table(graph, node.input(0))) result.table_slot = 0;

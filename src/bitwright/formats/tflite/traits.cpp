@@ -156,6 +156,7 @@ Traits traits(const Graph& graph, const Node& node) {
   if (result.kind == OpKind::Layer) describe_layer(graph, node, result);
   result.adds = node.is("ADD");
   result.multiplies = node.is("MUL");
+  result.averages = node.is("AVERAGE_POOL_2D") || node.is("MEAN");
   result.reshapes = node.is("RESHAPE") || node.is("SQUEEZE") || node.is("EXPAND_DIMS");
   result.table_slot = table_slot(graph, node);
   if (node.is("RMS_NORM")) result.gain_slot = 1;
