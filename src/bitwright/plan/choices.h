@@ -1,6 +1,7 @@
 // The user's wishes, resolved against one graph. To change a Plan, change these and plan again.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct GivenRange {
 struct Choices {
   std::vector<Decision> nodes;  ///< The precision wanted for each node, or kFloat and why.
   std::vector<bool> named;      ///< By node: whether the user chose that precision for it. May be empty.
+  std::set<NodeId> float32;     ///< The float nodes that stay float32, whatever the type of the others.
   bool full_placement = false;
   bool per_channel = true;
   int64_t block_size = 0;                ///< For the precisions and ops that take blocks; 0 for a scale per channel.

@@ -11,6 +11,7 @@
 namespace bitwright {
 
 struct Flow;
+struct Retyping;
 struct Target;
 
 /// A "typed" graph says with each value's type and encoding how it is held, and has a conversion node wherever that
@@ -37,6 +38,9 @@ struct Format {
   /// The part of a stored graph that ONNX Runtime can run, as ONNX, with the same value names. It leaves out each op
   /// that it has no rule for, and all that follows from one. Values keep their encodings, so it is a typed graph.
   Graph (*to_onnx)(Graph graph);
+
+  /// What changes if a node computes in a 16-bit float type. Null if the format's models cannot.
+  Retyping (*retyping)(const Graph& graph, const Node& node, DType type) = nullptr;
 };
 
 }  // namespace bitwright

@@ -8,6 +8,10 @@ const Precision& Target::precision(const std::string& wanted) const {
   const auto alias = aliases.find(wanted);
   const auto found = std::ranges::find(precisions, alias == aliases.end() ? wanted : alias->second, &Precision::name);
   if (found != precisions.end()) return *found;
+  if ((wanted == "fp16" || wanted == "bf16") && std::ranges::count(precisions, "fp16-weights", &Precision::name) > 0) {
+    throw error("the target {} cannot compute in {}; --precision fp16-weights stores the weights in 16 bits", name,
+                wanted);
+  }
   std::vector<std::string> names;
   for (const Precision& own : precisions) names.push_back(own.name);
   throw error("the target {} has no precision '{}'; choose one of {}, or another target", name, wanted, join(names));
@@ -20,6 +24,26 @@ const OpRule* Target::rule(const Node& node) const {
 
 bool Target::allows(const std::string& op) const {
   return std::ranges::none_of(forbidden_ops, [&](const std::string& glob) { return matches_glob(glob, op); });
+}
+
+HalfRule half_rule(std::string_view selector, std::string_view list) {
+  static const std::vector<std::string> lists{"low", "float32", "widest", "any"};
+  const auto found = std::ranges::find(lists, lower_case(trim(list)));
+  if (found == lists.end()) throw error("'{}' is no list of half precision; use one of {}", list, join(lists));
+  const size_t colon = selector.find(':');
+  HalfRule rule{.op = std::string(trim(selector.substr(0, colon))),
+                .list = static_cast<HalfList>(found - lists.begin())};
+  if (colon != std::string_view::npos) {
+    const std::vector<std::string> parts = split(selector.substr(colon + 1), '=');
+    if (parts.size() == 2) {
+      rule.attribute = trim(parts[0]);
+      rule.value = trim(parts[1]);
+    }
+  }
+  if (rule.op.empty() || (colon != std::string_view::npos && rule.attribute.empty())) {
+    throw error("'{}' selects no op for the list '{}'; write OP or OP:ATTRIBUTE=VALUE", selector, list);
+  }
+  return rule;
 }
 
 std::string qualified_op(const Node& node) { return node.domain.empty() ? node.op : node.domain + "." + node.op; }

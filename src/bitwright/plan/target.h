@@ -16,6 +16,7 @@ struct Precision {
   std::vector<Scheme> other_activations;  ///< Those that the user may choose instead, by their type.
   bool dynamic = false;                   ///< Layers quantize their float inputs as they run.
   Scheme weights;                         ///< A float type narrows the storage of all constants.
+  bool computes = false;                  ///< Nodes also compute in that float type, as Target::half_ops says.
   std::vector<std::string> ops;           ///< If not empty, only these get it.
   std::string otherwise;                  ///< The precision of the other ops, if they do not stay float.
   std::string ends;                       ///< The precision of the first and the last layers, if it is another.
@@ -54,6 +55,19 @@ struct OpRule {
   bool has(DType type) const { return types.empty() || std::ranges::count(types, type) > 0; }
 };
 
+/// In half precision an op runs in the low type, in float32, in the widest type of its inputs, or in that of its first.
+enum class HalfList : uint8_t { Low, Float32, Widest, Any };
+
+struct HalfRule {
+  std::string op;
+  std::string attribute;  ///< If not empty, the rule is only for nodes where this has `value`.
+  std::string value;
+  HalfList list = HalfList::Float32;
+};
+
+/// From "OP" or "OP:ATTRIBUTE=VALUE", and the name of a list.
+HalfRule half_rule(std::string_view selector, std::string_view list);
+
 struct Target {
   std::string name;
   std::string description;
@@ -62,6 +76,7 @@ struct Target {
   std::vector<Precision> precisions;
   std::map<std::string, std::string> aliases;  ///< Other names of precisions.
   std::map<std::string, OpRule> ops;
+  std::vector<HalfRule> half_ops;          ///< The last match wins, and an op without one stays float32.
   std::vector<std::string> forbidden_ops;  ///< Globs on "Op" or "domain.Op".
   std::vector<DType> io_types;             ///< What real-valued inputs and outputs may be held as.
   int64_t max_opset = 0;                   ///< 0 for no limit.

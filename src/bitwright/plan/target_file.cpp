@@ -1,5 +1,6 @@
 // Targets as JSON: the built-in ones and users' files.
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
@@ -78,7 +79,7 @@ Scheme scheme_of(const Json& json, const std::string& where) {
   scheme.symmetric = fields.get("symmetric", false);
   scheme.narrow = fields.get("narrow", false);
   fields.finish();
-  if (scheme.type == DType::Float16) return scheme;
+  if (scheme.type == DType::Float16 || scheme.type == DType::BFloat16) return scheme;
   if (!is_integer(scheme.type) || bits_of(scheme.type) > 16 || scheme.bits < 2 || scheme.bits > bits_of(scheme.type)) {
     throw error("{} need an integer type of at most 16 bits, of which at least 2 are used", where);
   }
@@ -92,6 +93,7 @@ Precision precision_of(const std::string& name, const Json& json) {
     precision.activations = scheme_of(*activations, fmt::format("the activations of '{}'", name));
   }
   precision.weights = scheme_of(fields.get<Json>("weights"), fmt::format("the weights of '{}'", name));
+  precision.computes = fields.get("computes", false);
   precision.any_weights = fields.get("any_weights", false);
   precision.dynamic = fields.get("dynamic", false);
   precision.ops = fields.get<std::vector<std::string>>("ops");
@@ -118,6 +120,9 @@ Precision precision_of(const std::string& name, const Json& json) {
     throw error("the block_sizes of '{}' must be 2 or more", name);
   }
   const Scheme& weights = precision.weights;
+  if (precision.computes && !is_float(weights.type)) {
+    throw error("'computes' of '{}' needs weights of float16 or bfloat16", name);
+  }
   if (precision.pair_limit != 0 &&
       !(weights.symmetric && is_signed(weights.type) && precision.pair_limit >= weights.highest())) {
     throw error("the pair_limit of '{}' needs signed, symmetric weights whose highest code is within it", name);
@@ -165,6 +170,20 @@ OpRule rule_of(const std::string& op, const Json& json) {
   return rule;
 }
 
+/// Those with a condition come last, so that they win.
+std::vector<HalfRule> half_rules_of(const std::map<std::string, std::vector<std::string>>& lists) {
+  std::vector<HalfRule> rules;
+  std::set<std::string> listed;
+  for (const auto& [list, selectors] : lists) {
+    for (const std::string& selector : selectors) {
+      if (!listed.insert(selector).second) throw error("'{}' is in 'half_ops' twice; keep it in one list", selector);
+      rules.push_back(half_rule(selector, list));
+    }
+  }
+  std::ranges::stable_partition(rules, [](const HalfRule& rule) { return rule.attribute.empty(); });
+  return rules;
+}
+
 void require_known_precisions(const Target& target) {
   std::vector<std::string> known;
   for (const Precision& precision : target.precisions) known.push_back(precision.name);
@@ -199,6 +218,7 @@ Target target_of(const Json& json) {
   target.aliases = fields.get<std::map<std::string, std::string>>("aliases");
   const auto ops = fields.get("ops", Json::object());
   for (const auto& [op, own] : ops.items()) target.ops[op] = rule_of(op, own);
+  target.half_ops = half_rules_of(fields.get<std::map<std::string, std::vector<std::string>>>("half_ops"));
   target.forbidden_ops = fields.get<std::vector<std::string>>("forbidden_ops");
   for (const auto& type : fields.get<std::vector<std::string>>("io_types", {"float32"})) {
     target.io_types.push_back(type_named(type));
@@ -238,6 +258,10 @@ Json resolved(std::string_view text, const std::string& name) {
   Json whole = base.empty() ? Json{{"version", kVersion}} : resolved(builtin_text(base), base);
   whole["name"] = name;
   own.erase("extends");
+  if (const Json* lists = fields.find("half_ops"); lists != nullptr && lists->is_string()) {
+    const auto lender = lists->get<std::string>();
+    own["half_ops"] = resolved(builtin_text(lender), lender).value("half_ops", Json::object());
+  }
   whole.merge_patch(own);
   return whole;
 }

@@ -83,6 +83,13 @@ Graph with_probes(Graph graph, const std::vector<ValueId>& probes, bool in_line)
   return sorted(std::move(graph));
 }
 
+Graph with_probes_and_outputs(Graph graph, const std::vector<ValueId>& probes) {
+  graph.opsets[kProbeDomain] = 1;
+  Builder builder(graph);
+  add_in_line(builder, probes);
+  return sorted(std::move(graph));
+}
+
 Observation::Observation(const Observer& observer)
     : observer_(&observer), outer_(std::exchange(current_observation, this)) {}
 

@@ -14,6 +14,9 @@ inline constexpr const char* kInLineProbeOp = "InLineProbe";
 /// The part of the graph that computes `probes`, with a probe on each, all its inputs, and one output of no meaning.
 Graph with_probes(Graph graph, const std::vector<ValueId>& probes, bool in_line = false);
 
+/// The whole graph, with a probe in line on each of `probes`.
+Graph with_probes_and_outputs(Graph graph, const std::vector<ValueId>& probes);
+
 /// While it lives, the probes that run on this thread call `observer`.
 class Observation {
  public:

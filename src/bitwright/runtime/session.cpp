@@ -80,6 +80,12 @@ void trim_heap() {
 #endif
 }
 
+Graph as_probed(const Graph& graph, const SessionOptions& options) {
+  if (options.probes.empty()) return graph;
+  return options.keeps_outputs ? with_probes_and_outputs(graph, options.probes)
+                               : with_probes(graph, options.probes, options.in_line);
+}
+
 std::vector<const char*> c_strings(const std::vector<std::string>& names) {
   std::vector<const char*> pointers(names.size());
   std::ranges::transform(names, pointers.begin(), &std::string::c_str);
@@ -90,7 +96,7 @@ std::vector<const char*> c_strings(const std::vector<std::string>& names) {
 
 struct Session::State {
   State(const Path& file, const SessionOptions& options, std::string model_name)
-      : name(std::move(model_name)), probed(!options.probes.empty()) {
+      : name(std::move(model_name)), probed(!options.probes.empty() && !options.keeps_outputs) {
     trim_heap();
     try {
       session = Ort::Session(environment, file.c_str(), runtime_options(options));
@@ -130,8 +136,7 @@ Session::Session(const Graph& graph, const SessionOptions& options, const std::s
   // The runtime maps external data instead of copying it, and the mapping outlives the folder.
   const TemporaryFolder folder;
   const Path file = folder / "model.onnx";
-  onnx_format::write(options.probes.empty() ? graph : with_probes(graph, options.probes, options.in_line), file,
-                     {.external_data = "model.data"});
+  onnx_format::write(as_probed(graph, options), file, {.external_data = "model.data"});
   state_ = std::make_unique<State>(file, options, name);
 }
 

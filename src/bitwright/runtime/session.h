@@ -35,6 +35,8 @@ struct SessionOptions {
   bool integer_kernels = true;
   /// Puts each probe between its value and the nodes that read it. Such a session is only for observe().
   bool in_line = false;
+  /// With probes: the whole graph runs and returns its outputs. Call run() under an Observation (runtime/probes.h).
+  bool keeps_outputs = false;
 };
 
 class Session final : public Runner {
