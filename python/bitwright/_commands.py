@@ -37,49 +37,64 @@ Data: TypeAlias = Path | Array | Mapping[str, Any] | Iterable[Any]
 
 
 def quantize(
-    model: Model, data: Data | None = None, *, eval_data: Data | None = None, **options: Unpack[QuantizeOptions]
+    model: Model,
+    data: Data | None = None,
+    *,
+    eval_data: Data | None = None,
+    params: Path | None = None,
+    **options: Unpack[QuantizeOptions],
 ) -> native.Result:
     """Quantizes `model` and checks the result, on `eval_data` or else on a share that is kept out of `data`.
 
     `model` is a path, the bytes of a file or an `onnx.ModelProto`, and is never changed. `data` is a path, an array or
     a dict of arrays whose first axis counts samples, or an iterable of samples or batches, which is read once.
+    `params` names the weights of an MXNet symbol, in place of the newest beside it.
     Raises `Error`, with its `report` set if the result failed the check.
     """
-    return native.quantize(_model(model), _data(data), _data(eval_data, "eval_data"), *recipe_and_quiet(options))
+    return native.quantize(
+        _model(model, params), _data(data), _data(eval_data, "eval_data"), *recipe_and_quiet(options)
+    )
 
 
-def calibrate(model: Model, data: Data, output: Path, **options: Unpack[CalibrateOptions]) -> int:
+def calibrate(
+    model: Model, data: Data, output: Path, *, params: Path | None = None, **options: Unpack[CalibrateOptions]
+) -> int:
     """Writes statistics for `quantize(stats=...)` to `output`, and returns the number of samples."""
-    return native.calibrate(_model(model), _data(data), output, *recipe_and_quiet(options))
+    return native.calibrate(_model(model, params), _data(data), output, *recipe_and_quiet(options))
 
 
-def compare(reference: Model, other: Model, data: Data, **options: Unpack[CompareOptions]) -> native.Report:
+def compare(
+    reference: Model, other: Model, data: Data, *, params: Path | None = None, **options: Unpack[CompareOptions]
+) -> native.Report:
     """Measures `other` against `reference`. Raises `Error` if it has collapsed or misses a budget."""
-    return native.compare(_model(reference), _model(other), _data(data), *recipe_and_quiet(options))
+    return native.compare(_model(reference, params), _model(other), _data(data), *recipe_and_quiet(options))
 
 
-def run(model: Model, data: Data, **options: Unpack[DataOptions]) -> dict[str, NDArray[Any]]:
+def run(
+    model: Model, data: Data, *, params: Path | None = None, **options: Unpack[DataOptions]
+) -> dict[str, NDArray[Any]]:
     """The model's outputs by name. The first axis counts samples; quantized outputs come as real numbers."""
     from bitwright._data import from_native
 
-    outputs = native.run(_model(model), _data(data), *recipe_and_quiet(options))
+    outputs = native.run(_model(model, params), _data(data), *recipe_and_quiet(options))
     return {array[0]: from_native(array) for array in outputs}
 
 
-def inspect(model: Model) -> native.Inspection:
+def inspect(model: Model, *, params: Path | None = None) -> native.Inspection:
     """The inputs, outputs, ops, precisions, scales and sizes of `model`."""
-    return native.inspect(_model(model))
+    return native.inspect(_model(model, params))
 
 
-def verify(model: Model, target: Path | None = None) -> native.Verification:
+def verify(model: Model, target: Path | None = None, *, params: Path | None = None) -> native.Verification:
     """Holds a quantized model against the rules of a target, given by name or as a JSON file."""
-    return native.verify(_model(model), os.fspath(target or ""))
+    return native.verify(_model(model, params), os.fspath(target or ""))
 
 
 def convert(
     model: Model,
     output: Path,
     *,
+    params: Path | None = None,
     fake_quantize: bool = False,
     input_shape: str | Sequence[str] | Mapping[str, str | Sequence[int]] | None = None,
     outputs: str | Sequence[str] | None = None,
@@ -87,13 +102,14 @@ def convert(
 ) -> None:
     """Writes `model` in the format that the suffix of `output` names."""
     recipe = recipe_of({"input_shape": input_shape, "outputs": outputs, "external_data": external_data})
-    native.convert(_model(model), output, recipe, bool(fake_quantize))
+    native.convert(_model(model, params), output, recipe, bool(fake_quantize))
 
 
 def edit(
     model: Model,
     output: Path,
     *,
+    params: Path | None = None,
     requantize: str | None = None,
     force_qparam: Mapping[str, tuple[float, int]] | Iterable[tuple[str, float, int]] = (),
     copy_qparam: Iterable[tuple[str, str]] = (),
@@ -111,7 +127,7 @@ def edit(
         forms = "force_qparam is a list of (name, scale, zero point), and copy_qparam a list of (source, destination)"
         raise Error(f"{forms}: {error}", 2) from error
     recipe = recipe_of({"input_type": input_type, "output_type": output_type, "target": target})
-    return native.edit(_model(model), output, recipe, requantize or "", forced, copied)
+    return native.edit(_model(model, params), output, recipe, requantize or "", forced, copied)
 
 
 def targets() -> list[native.TargetSummary]:
@@ -124,7 +140,11 @@ def target_json(name: str) -> str:
     return native.target_json(name)
 
 
-def _model(model: Model) -> Path | bytes:
+def _model(model: Model, params: Path | None = None) -> native._Model:
+    if params is not None:
+        if not isinstance(model, str | os.PathLike) or not isinstance(params, str | os.PathLike):
+            raise Error("params is the path of a .params file, and goes with the path of an MXNet -symbol.json file", 2)
+        return model, params
     if isinstance(model, str | os.PathLike | bytes):
         return model
     if hasattr(model, "SerializeToString"):

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Path: TypeAlias = str | PathLike[str]
-_Model: TypeAlias = _Path | bytes
+# A pair is an MXNet symbol and its weights.
+_Model: TypeAlias = _Path | bytes | tuple[_Path, _Path]
 # Name, type, shape and bytes.
 _Array: TypeAlias = tuple[str, str, tuple[int, ...], NDArray[np.uint8]]
 _Data: TypeAlias = _Path | list[_Array] | Iterator[list[_Array]] | tuple[str, ...] | None

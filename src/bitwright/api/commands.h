@@ -20,10 +20,14 @@ struct Model {
   Model(std::filesystem::path file) : path(std::move(file)) {}  // NOLINT(google-explicit-constructor)
   Model(const std::string& file) : path(file) {}                // NOLINT(google-explicit-constructor)
   Model(const char* file) : path(file) {}                       // NOLINT(google-explicit-constructor)
+  /// An MXNet -symbol.json file, and its weights.
+  Model(std::filesystem::path symbol, std::filesystem::path weights)
+      : path(std::move(symbol)), params(std::move(weights)) {}
   explicit Model(Bytes content) : bytes(std::move(content)) {}
 
   std::filesystem::path path;  ///< Empty for a model in memory.
   Bytes bytes;
+  std::filesystem::path params;  ///< If empty, an MXNet symbol gets the newest .params file beside it.
 };
 
 /// A quantized model that has not been saved yet.

@@ -141,10 +141,11 @@ void convert(const Model& model, const Path& output, const Conversion& conversio
   if (!is_onnx(*wanted) && !recipe.external_data.empty()) {
     throw usage_error("{}: only ONNX has external data; leave --external-data out", output.string());
   }
-  OpenModel open = open_model(model);
+  OpenModel open = open_model(model, recipe);
   const Format& format = *open.format;
   if (is_onnx(format) && wanted != &format) {
-    throw error("{}: ONNX cannot be converted to {}; export that from the model's framework", open.name, wanted->name);
+    throw error("{}: {} cannot be converted to {}; export that from the model's framework", open.name,
+                open.checkpoint ? "MXNet" : "ONNX", wanted->name);
   }
   require_replaceable(open, output, recipe.external_data);
 

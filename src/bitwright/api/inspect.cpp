@@ -1,4 +1,5 @@
 // The commands that only read: inspect, verify and targets.
+#include "bitwright/api/checkpoints.h"
 #include "bitwright/api/models.h"
 #include "bitwright/ir/uses.h"
 #include "bitwright/plan/plan.h"
@@ -10,7 +11,7 @@ namespace bitwright {
 Inspection inspect(const Model& model) {
   const OpenModel open = open_model(model);
   const Graph typed = open.format->lift(open.stored.graph);
-  Inspection inspection{open.name, open.format->name, open.stored.size, typed.opsets};
+  Inspection inspection{open.name, open.checkpoint ? "mxnet" : open.format->name, open.stored.size, typed.opsets};
   for (const Value& input : input_values(typed)) inspection.inputs.push_back(describe_port(input));
   for (const ValueId id : typed.main().outputs) inspection.outputs.push_back(describe_port(typed.values[id]));
   inspection.nodes = describe_nodes(typed, *open.format);
@@ -33,7 +34,7 @@ Inspection inspect(const Model& model) {
 Verification verify(const Model& model, const std::string& target_name) {
   const OpenModel open = open_model(model);
   const Target target = target_for(open, target_name);
-  const Graph typed = open.format->lift(open.stored.graph);
+  const Graph typed = open.format->lift(as_written(open));
   Verification verification{open.name, target.name, 0, violations(typed, *open.format, target)};
   for (const NodeReport& node : describe_nodes(typed, *open.format)) {
     if (Decision{node.precision}.quantized()) ++verification.quantized_nodes;

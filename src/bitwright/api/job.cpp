@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "bitwright/algorithms/prepare_onnx.h"
+#include "bitwright/api/checkpoints.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/tflite/prepare.h"
 #include "bitwright/plan/ends.h"
@@ -66,12 +67,12 @@ int64_t block_size(const Job& job) {
 
 Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor) {
   validate(recipe);
-  Job job{recipe, Workers(static_cast<int>(recipe.threads), monitor), open_model(model)};
+  Job job{recipe, Workers(static_cast<int>(recipe.threads), monitor), open_model(model, recipe)};
   job.files = job.model.stored.files;
   job.target = target_for(job.model, recipe.target);
   require_float(job.model);
   job.model = with_interface(std::move(job.model), recipe);
-  if (const auto broken = structural_violations(job.original(), job.target); !broken.empty()) {
+  if (const auto broken = structural_violations(as_written(job.model), job.target); !broken.empty()) {
     throw error("{} cannot meet the rules of the target {}: {}", job.model.name, job.target.name, join_some(broken));
   }
   if (recipe.precision.empty()) {

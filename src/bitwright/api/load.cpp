@@ -52,7 +52,7 @@ std::shared_ptr<const Runner> runner_for(const OpenModel& model) {
   if (model.format == &onnx_format::format()) {
     // The runtime holds weights that lie inside the model twice, and maps those that lie beside it.
     const std::vector<Path>& files = model.stored.files;
-    const bool rewrite = files.empty() || (files.size() == 1 && is_large(model.stored.graph));
+    const bool rewrite = files.empty() || model.checkpoint || (files.size() == 1 && is_large(model.stored.graph));
     return rewrite ? std::make_shared<Session>(model.stored.graph, SessionOptions{}, model.name)
                    : std::make_shared<Session>(files.front(), model.name);
   }

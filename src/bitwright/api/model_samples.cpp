@@ -2,6 +2,7 @@
 
 #include "bitwright/algorithms/feedback.h"
 #include "bitwright/algorithms/filled_caches.h"
+#include "bitwright/api/checkpoints.h"
 #include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
 #include "bitwright/data/text_samples.h"
@@ -93,6 +94,7 @@ Samples samples_for(const OpenModel& model, const LoadedModel& loaded, const Dat
   const std::vector<Feedback> feedback = feedback_of(recipe.feedback, loaded);
   const std::vector<Value> inputs = frame_inputs(loaded.inputs, feedback);
   Samples samples = with_checked_ids(untokenized_samples(data, inputs, recipe, workers), inputs, model);
+  if (lacks_ranks(model)) samples = with_needed_batch_axes(std::move(samples), inputs, loaded);
   if (feedback.empty()) return drawn_from(std::move(samples), recipe);
 
   const size_t count = recipe.samples > 0 ? std::min<size_t>(recipe.samples, samples.count) : samples.count;
@@ -103,7 +105,7 @@ Samples samples_for(const OpenModel& model, const LoadedModel& loaded, const Dat
 Samples samples_for(const OpenModel& model, const Data& data, const Recipe& recipe, const Workers& workers) {
   if (std::holds_alternative<std::monostate>(data)) return {};
   const Graph& graph = model.stored.graph;
-  const bool runs = is_tokenized(data, recipe) || !recipe.feedback.empty();
+  const bool runs = is_tokenized(data, recipe) || !recipe.feedback.empty() || lacks_ranks(model);
   const LoadedModel loaded = runs ? load(model, graph) : LoadedModel{.name = model.name, .inputs = input_values(graph)};
   return samples_for(model, loaded, data, recipe, workers, Purpose::Statistics);
 }

@@ -1,6 +1,7 @@
 #include "bitwright/api/models.h"
 
 #include "bitwright/algorithms/interface.h"
+#include "bitwright/api/checkpoints.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/format.h"
 #include "bitwright/formats/onnx/shapes.h"
@@ -57,7 +58,9 @@ const Format* format_by_suffix(const Path& path) {
   return nullptr;
 }
 
-OpenModel open_model(const Model& model) {
+OpenModel open_model(const Model& model, const Recipe& recipe) {
+  if (is_checkpoint(model)) return open_checkpoint(model, recipe);
+  if (!model.params.empty()) throw usage_error("--params is for a model that is an MXNet -symbol.json file");
   const Format& format = format_of(model.path.empty() ? model.bytes : map_file(model.path), model.path);
   if (!model.path.empty()) return {model.path.string(), &format, format.read(model.path)};
   const std::string name = "the model in memory";

@@ -12,13 +12,14 @@ struct OpenModel {
   std::string name;  ///< For messages.
   const Format* format = nullptr;
   StoredModel stored;
+  bool checkpoint = false;  ///< Its files are MXNet's, and its graph and format ONNX.
 };
 
 /// The format that a file's suffix names; null if none does.
 const Format* format_by_suffix(const Path& path);
 
-/// The content tells the format, and else the suffix.
-OpenModel open_model(const Model& model);
+/// The content tells the format, and else the suffix. `recipe` is the one that with_interface() will get.
+OpenModel open_model(const Model& model, const Recipe& recipe = {});
 
 /// The named target, or the format's default. Throws if it is for another format.
 Target target_for(const OpenModel& model, const std::string& name);

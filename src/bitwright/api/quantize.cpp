@@ -1,10 +1,12 @@
 // The main job, and its first half on its own.
 #include "bitwright/algorithms/calibrate.h"
 #include "bitwright/api/check.h"
+#include "bitwright/api/checkpoints.h"
 #include "bitwright/api/model_samples.h"
 #include "bitwright/api/planning.h"
 #include "bitwright/api/refine.h"
 #include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/format.h"
 
 namespace bitwright {
 
@@ -74,6 +76,7 @@ Result quantize(const Model& model, const Data& data, const Recipe& recipe, cons
   Job job = open_job(model, recipe, given(data) || !recipe.stats.empty(), monitor);
   require_reportable(recipe, job.files);
   const SampleSplit samples(job, data, eval_data);
+  take_ranks(job.model, samples.evaluation());
   // A bad sample should stop the job before the long part, not after it.
   job.workers.for_each("", samples.evaluation().count, [&](size_t index) { samples.evaluation().read(index); });
 
@@ -91,6 +94,7 @@ size_t calibrate(const Model& model, const Data& data, const Path& output, const
   require_distinct(output, job.files);
   require_writable(output);
   const Samples samples = samples_for(job.model, data, recipe, job.workers);
+  take_ranks(job.model, samples);
 
   // Every value is observed, so that the file serves any later choice of target, placement and ranges.
   const Graph graph = prepare(job);
@@ -112,8 +116,10 @@ void Result::save(const Path& path) const {
 }
 
 void require_saveable(const Model& model, const Path& output) {
-  if (const Format* format = format_by_suffix(model.path)) require_suffix(*format, output);
-  require_distinct(output, {model.path});
+  if (const Format* format = is_checkpoint(model) ? &onnx_format::format() : format_by_suffix(model.path)) {
+    require_suffix(*format, output);
+  }
+  require_distinct(output, {model.path, model.params});
   require_writable(output);
 }
 

@@ -86,12 +86,12 @@ void hold_to_budgets(Report& report, const Recipe& recipe) {
 }  // namespace
 
 NamedArrays run(const Model& model, const Data& data, const Recipe& recipe, const Monitor& monitor) {
-  return run_open(open_model(model), data, recipe, monitor);
+  return run_open(open_model(model, recipe), data, recipe, monitor);
 }
 
 size_t run_to_file(const Model& model, const Data& data, const Path& output, const Recipe& recipe,
                    const Monitor& monitor) {
-  const OpenModel open = open_model(model);
+  const OpenModel open = open_model(model, recipe);
   require_distinct(output, open.stored.files);
   require_writable(output);
   const NamedArrays arrays = run_open(open, data, recipe, monitor);

@@ -38,7 +38,9 @@ nb::tuple to_python(const std::string& name, const Tensor& tensor) {
 }
 
 Model to_model(nb::handle model) {
-  return nb::isinstance<nb::bytes>(model) ? Model(to_bytes(model)) : Model(nb::cast<std::filesystem::path>(model));
+  using Path = std::filesystem::path;
+  if (nb::isinstance<nb::tuple>(model)) return {nb::cast<Path>(model[0]), nb::cast<Path>(model[1])};
+  return nb::isinstance<nb::bytes>(model) ? Model(to_bytes(model)) : Model(nb::cast<Path>(model));
 }
 
 Call::Call(bool quiet) : monitor_(quiet ? Monitor() : terminal_monitor()) {

@@ -89,13 +89,12 @@ class Parser {
 
  private:
   void add_commands() {
-    constexpr const char* kModel = "An .onnx, .tflite or .circle file";
     constexpr const char* kData =
         "Samples: an .npz, .npy or .h5 file, text, a list of raw files, or a folder of arrays or images";
 
     CLI::App* app = add_command(Command::Quantize, "quantize", "Quantize a model, and check the result",
                                 "model.onnx --data calib/ -o model.int8.onnx");
-    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_model(app);
     add_path(app, "-o,--output", result_.output, "The model to write")->required();
     add_path(app, "--data", result_.data, kData);
     add_path(app, "--eval-data", result_.eval_data, "Samples for the check; default: a share kept out of --data");
@@ -104,7 +103,7 @@ class Parser {
 
     app = add_command(Command::Calibrate, "calibrate", "Save statistics for 'quantize --stats'",
                       "model.onnx --data calib/ -o model.stats");
-    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_model(app);
     add_path(app, "-o,--output", result_.output, "The statistics to write")->required();
     add_path(app, "--data", result_.data, kData)->required();
     add_options(app, Option::Calibrate);
@@ -113,37 +112,38 @@ class Parser {
                       "model.onnx model.int8.onnx --data test/ --min-snr 20");
     add_path(app, "FLOAT", result_.model, "The reference model")->required();
     add_path(app, "OTHER", result_.other, "The model to judge")->required();
+    add_path(app, "--params", result_.params, "The weights of FLOAT, if that is an MXNet model");
     add_path(app, "--data", result_.data, kData)->required();
     add_options(app, Option::Compare);
 
     app = add_command(Command::Inspect, "inspect", "Show a model's inputs, outputs, ops, precisions and scales",
                       "model.int8.onnx --json");
-    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_model(app);
     app->add_flag("--json", result_.json, "Print everything, as JSON");
 
     app = add_command(Command::Verify, "verify", "Check a quantized model against a target's rules",
                       "model.int8.onnx --target tensorrt");
-    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_model(app);
     add_option(app, option_named("target"));
     app->add_flag("--json", result_.json, "Print everything, as JSON");
 
     app = add_command(Command::Run, "run", "Run a model, and save its outputs",
                       "model.int8.onnx --data test/ -o outputs.npz");
-    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_model(app);
     add_path(app, "-o,--output", result_.output, "The .npz file to write, with an array per output")->required();
     add_path(app, "--data", result_.data, kData)->required();
     add_options(app, Option::Run);
 
     app = add_command(Command::Convert, "convert", "Write a model in the format that OUT's suffix names",
                       "model.tflite -o model.onnx");
-    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_model(app);
     add_path(app, "-o,--output", result_.output, "The .onnx, .tflite or .circle file to write")->required();
     app->add_flag("--fake-quantize", result_.fake_quantize, "Write a float32 model with the same rounding");
     add_named_options(app, {"input_shape", "outputs", "external_data"});
 
     app = add_command(Command::Edit, "edit", "Change the types and scales of a quantized model",
                       "model.int8.tflite -o edited.tflite --input-type uint8");
-    add_path(app, "MODEL", result_.model, kModel)->required();
+    add_model(app);
     add_path(app, "-o,--output", result_.output, "The model to write")->required();
     add_edits(app);
     add_named_options(app, {"input_type", "output_type", "target"});
@@ -164,6 +164,11 @@ class Parser {
   static CLI::Option* add_path(CLI::App* app, const std::string& name, std::string& path, const char* help) {
     const auto not_empty = [](const std::string& text) { return std::string(text.empty() ? "the path is empty" : ""); };
     return app->add_option(name, path, help)->type_name(name.starts_with('-') ? "PATH" : "")->check(not_empty);
+  }
+
+  void add_model(CLI::App* app) {
+    add_path(app, "MODEL", result_.model, "An .onnx, .tflite, .circle or MXNet -symbol.json file")->required();
+    add_path(app, "--params", result_.params, "An MXNet model's weights; default: the newest .params beside it");
   }
 
   void add_options(CLI::App* app, Option::Command command) {

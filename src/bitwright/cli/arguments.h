@@ -26,7 +26,8 @@ struct Invocation {
   Command command = Command::Help;
   std::string help;  ///< The text that Help prints.
   std::string model;
-  std::string other;  ///< The second model of a comparison.
+  std::string params;  ///< The weights of an MXNet model.
+  std::string other;   ///< The second model of a comparison.
   std::string output;
   std::string data;
   std::string eval_data;

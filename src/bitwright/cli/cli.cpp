@@ -32,6 +32,8 @@ int complain(std::string_view message, Error::Kind kind) {
   return static_cast<int>(kind);
 }
 
+Model model_of(const Invocation& call) { return {call.model, call.params}; }
+
 Data data_at(const std::string& path) { return path.empty() ? Data() : Data(Path(path)); }
 
 /// Pass it as a temporary, so that its bar is gone before anything else is printed.
@@ -46,11 +48,11 @@ void stop_if_asked() {
 }
 
 void quantize_command(const Invocation& call) {
-  require_saveable(call.model, call.output);
+  require_saveable(model_of(call), call.output);
   Report report;
   try {
     const Result result =
-        quantize(call.model, data_at(call.data), call.recipe, data_at(call.eval_data), monitor_for(call));
+        quantize(model_of(call), data_at(call.data), call.recipe, data_at(call.eval_data), monitor_for(call));
     stop_if_asked();
     result.save(call.output);
     report = result.report();
@@ -65,13 +67,13 @@ void quantize_command(const Invocation& call) {
 }
 
 void calibrate_command(const Invocation& call) {
-  const size_t count = calibrate(call.model, data_at(call.data), call.output, call.recipe, monitor_for(call));
+  const size_t count = calibrate(model_of(call), data_at(call.data), call.output, call.recipe, monitor_for(call));
   print(call, fmt::format("Wrote the statistics of {} to {}\n", counted(count, "sample"), printable(call.output)));
 }
 
 void compare_command(const Invocation& call) {
   try {
-    const Report report = compare(call.model, call.other, data_at(call.data), call.recipe, monitor_for(call));
+    const Report report = compare(model_of(call), call.other, data_at(call.data), call.recipe, monitor_for(call));
     print(call, to_text(report));
   } catch (const Rejected& rejected) {
     print(call, to_text(rejected.report()));
@@ -80,13 +82,13 @@ void compare_command(const Invocation& call) {
 }
 
 void inspect_command(const Invocation& call) {
-  const Inspection inspection = inspect(call.model);
+  const Inspection inspection = inspect(model_of(call));
   stop_if_asked();
   print(call, call.json ? to_json(inspection) : to_text(inspection));
 }
 
 void verify_command(const Invocation& call) {
-  const Verification verification = verify(call.model, call.recipe.target);
+  const Verification verification = verify(model_of(call), call.recipe.target);
   stop_if_asked();
   print(call, call.json ? to_json(verification) : to_text(verification));
   if (verification.passed()) return;
@@ -96,13 +98,13 @@ void verify_command(const Invocation& call) {
 }
 
 void run_command(const Invocation& call) {
-  const size_t count = run_to_file(call.model, data_at(call.data), call.output, call.recipe, monitor_for(call));
+  const size_t count = run_to_file(model_of(call), data_at(call.data), call.output, call.recipe, monitor_for(call));
   print(call, fmt::format("Wrote the outputs of {} to {}\n", counted(count, "sample"), printable(call.output)));
 }
 
 void convert_command(const Invocation& call) {
   const Recipe& recipe = call.recipe;
-  convert(call.model, call.output, {recipe.input_shape, recipe.outputs, recipe.external_data, call.fake_quantize});
+  convert(model_of(call), call.output, {recipe.input_shape, recipe.outputs, recipe.external_data, call.fake_quantize});
   print(call, fmt::format("Wrote {}\n", printable(call.output)));
 }
 
@@ -111,7 +113,7 @@ void edit_command(const Invocation& call) {
   edits.input_type = call.recipe.input_type;
   edits.output_type = call.recipe.output_type;
   edits.target = call.recipe.target;
-  for (const std::string& warning : edit(call.model, call.output, edits)) {
+  for (const std::string& warning : edit(model_of(call), call.output, edits)) {
     print(call, fmt::format("Warning: {}\n", printable(warning)));
   }
   print(call, fmt::format("Wrote {}\n", printable(call.output)));

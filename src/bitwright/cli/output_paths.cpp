@@ -46,11 +46,9 @@ std::vector<NamedPath> without_empty(std::vector<NamedPath> paths) {
 }
 
 std::vector<NamedPath> inputs_of(const Invocation& call) {
-  std::vector<NamedPath> paths = {{"the model", call.model},
-                                  {"the model", call.other},
-                                  {"--data", call.data},
-                                  {"--eval-data", call.eval_data},
-                                  {"--recipe", call.recipe_file}};
+  std::vector<NamedPath> paths = {{"the model", call.model},       {"the model", call.other},
+                                  {"--params", call.params},       {"--data", call.data},
+                                  {"--eval-data", call.eval_data}, {"--recipe", call.recipe_file}};
   for (const std::string& file : call.recipe.stats) paths.push_back({"--stats", file});
   std::error_code ignored;
   if (fs::is_regular_file(call.recipe.target, ignored)) paths.push_back({"--target", call.recipe.target});

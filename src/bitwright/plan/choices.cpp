@@ -27,7 +27,10 @@ class Selector {
 
   Error no_match(const Graph& graph) const {
     std::vector<std::string> names;
-    for (const Node& node : graph.nodes) names.push_back(by_op_ ? node.op : graph.label(node).name);
+    for (const Node& node : graph.nodes) {
+      names.push_back(by_op_ ? node.op : graph.label(node).name);
+      for (const Label& label : node.absorbed) names.push_back(by_op_ ? label.op : label.name);
+    }
     return error("no node has the {} '{}'{} `bitwright inspect --json` lists the nodes", by_op_ ? "op type" : "name",
                  pattern_, names.empty() ? ";" : suggestion(pattern_, names));
   }

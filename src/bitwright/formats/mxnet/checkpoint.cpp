@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "bitwright/base/text.h"
+#include "bitwright/data/arrays.h"
 
 namespace bitwright::mxnet_format {
 namespace {
@@ -31,9 +32,21 @@ Path newest_params(const Path& symbol_file) {
     if (const auto epoch = epoch_of(name, prefix)) found[{*epoch, name}] = folder / name;
   }
   if (found.empty()) {
-    throw error("{}: there is no {}-NNNN.params beside it; name the weights with --params", symbol_file.string(), prefix);
+    throw error("{}: there is no {}-NNNN.params beside it; name the weights with --params", symbol_file.string(),
+                prefix);
   }
   return found.rbegin()->second;
+}
+
+/// MXNet 2 writes an .npz archive under the same name.
+Params archived_params(const Path& path) {
+  Params params;
+  for (const Array& array : arrays_in(path)) {
+    if (array.dtype == DType::Unknown) throw error("'{}' holds {}, and not numbers", array.name, array.contents);
+    const Bytes bytes = array.open(Workers(1))(0, byte_count(array.dtype, array.shape));
+    params[variable_name(array.name)] = Tensor(array.dtype, array.shape, bytes);
+  }
+  return params;
 }
 
 template <class Parse>
@@ -60,7 +73,9 @@ Checkpoint read(const Path& symbol_file, const Path& params_file) {
   checkpoint.symbol =
       parse_file(symbol_file, checkpoint.size, [](const Bytes& bytes) { return parse_symbol(as_text(bytes)); });
   checkpoint.params_file = params_file.empty() ? newest_params(symbol_file) : params_file;
-  checkpoint.params = parse_file(checkpoint.params_file, checkpoint.size, parse_params);
+  checkpoint.params = parse_file(checkpoint.params_file, checkpoint.size, [&](const Bytes& bytes) {
+    return as_text(bytes).starts_with("PK") ? archived_params(checkpoint.params_file) : parse_params(bytes);
+  });
   return checkpoint;
 }
 

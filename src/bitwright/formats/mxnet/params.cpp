@@ -101,7 +101,8 @@ class ArrayReader {
 
     const int64_t rank = versioned || first == kVersion1 ? cursor_->read<int32_t>("its shape") : int64_t{first};
     if (rank == (first == kVersion3 ? -1 : 0)) return {};
-    const Shape shape = versioned || first == kVersion1 ? cursor_->sizes<int64_t>(rank) : cursor_->sizes<uint32_t>(rank);
+    const Shape shape =
+        versioned || first == kVersion1 ? cursor_->sizes<int64_t>(rank) : cursor_->sizes<uint32_t>(rank);
     if (first == kVersion3 && std::ranges::count(shape, -1) > 0) return {};
     cursor_->take(8, "its device");
     const DType type = cursor_->dtype();
@@ -154,6 +155,10 @@ std::vector<Tensor> read_arrays(Cursor& cursor) {
 
 }  // namespace
 
+std::string variable_name(std::string_view stored) {
+  return std::string(stored.substr(stored.starts_with("arg:") || stored.starts_with("aux:") ? 4 : 0));
+}
+
 DType dtype_of_code(int64_t code) {
   using enum DType;
   constexpr std::array kTypes{Float32, Float64, Float16, UInt8,  Int32,  Int8,    Int64,
@@ -175,9 +180,7 @@ Params parse_params(const Bytes& file) {
   Params params;
   for (const Tensor& array : arrays) {
     const Bytes stored = cursor.take(cursor.read<uint64_t>("the length of a name"), "a name");
-    std::string_view name = as_text(stored);
-    if (name.starts_with("arg:") || name.starts_with("aux:")) name.remove_prefix(4);
-    if (array) params[std::string(name)] = array;
+    if (array) params[variable_name(as_text(stored))] = array;
   }
   return params;
 }

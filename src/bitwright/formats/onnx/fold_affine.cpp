@@ -164,6 +164,7 @@ void absorb(Builder& builder, const Uses& uses, NodeId id, const Layer& layer, C
   }
   for (const NodeId next : chain.nodes) {
     node.absorbed.push_back(graph.label(graph.nodes[next]));
+    std::ranges::copy(graph.nodes[next].absorbed, std::back_inserter(node.absorbed));
     graph.nodes[next].remove();
   }
 }

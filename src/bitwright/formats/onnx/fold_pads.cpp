@@ -69,6 +69,7 @@ Graph fold_pads(Graph graph) {
       conv.erase("auto_pad");
       conv.inputs[0] = pad.inputs[0];
       conv.absorbed.push_back(graph.label(pad));
+      std::ranges::copy(pad.absorbed, std::back_inserter(conv.absorbed));
     }
   }
   return tidy(std::move(graph));
