@@ -3,7 +3,9 @@
 #include "bitwright/algorithms/feedback.h"
 #include "bitwright/algorithms/reference.h"
 #include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/halves.h"
 #include "bitwright/plan/verify.h"
+#include "bitwright/runtime/half_runner.h"
 #include "bitwright/runtime/session.h"
 
 namespace bitwright {
@@ -24,12 +26,25 @@ auto attempt(std::vector<std::string>& complaints, std::string_view prefix, Acti
 
 /// The result as the target's device computes it, where this machine's integer kernels may saturate.
 LoadedModel as_on_device(LoadedModel loaded, const OpenModel& written, const Target& target) {
-  if (target.exact_products && target.format == "onnx") {
+  if (target.exact_products && target.format == "onnx" && !loaded.runner->runtime().starts_with("simulated")) {
     const SessionOptions options{.integer_kernels = false};
     loaded.runner = nullptr;  // One session at a time.
     loaded.runner = std::make_shared<Session>(written.stored.graph, options, written.name);
   }
   return loaded;
+}
+
+/// Runs the result again with every float16 value rounded, and keeps each output's worse figures.
+void check_in_float16(Job& job, const Reference& reference, LoadedModel result, const OpenModel& written) {
+  result.runner = half_runner(written.stored.graph, !job.target.exact_products, written.name);
+  const std::vector<OutputReport> rounded = compare_in_use(reference, result, job.workers);
+  const auto quality = [](const OutputReport& own) {
+    return std::pair(own.finite, own.discrete ? -own.flips.value_or(0) : own.worst_slice_snr_db);
+  };
+  for (size_t i = 0; i < rounded.size(); ++i) {
+    job.report.outputs[i] = std::ranges::min(job.report.outputs[i], rounded[i], {}, quality);
+  }
+  job.report.runtime += ", and with float16 rounding";
 }
 
 std::optional<LoadedModel> load_float(Job& job) {
@@ -64,7 +79,11 @@ void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samp
   report.runtime = result->runner->runtime();
   report.evaluation_samples = samples.count;
   report.speed = reference.compare_speed(*result, job.workers);
+  LoadedModel interface{.name = result->name, .inputs = result->inputs, .outputs = result->outputs};
   report.outputs = compare_in_use(reference, as_on_device(std::move(*result), written, job.target), job.workers);
+  if (job.target.format == "onnx" && onnx_format::computes_in(typed, DType::Float16)) {
+    check_in_float16(job, reference, std::move(interface), written);
+  }
   judge(report);
 }
 

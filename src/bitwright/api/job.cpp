@@ -4,6 +4,7 @@
 
 #include "bitwright/algorithms/prepare_onnx.h"
 #include "bitwright/api/checkpoints.h"
+#include "bitwright/api/halves.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/tflite/prepare.h"
 #include "bitwright/plan/ends.h"
@@ -11,16 +12,6 @@
 
 namespace bitwright {
 namespace {
-
-/// Every precision that the recipe names.
-std::vector<const Precision*> named_precisions(const Job& job) {
-  std::vector<const Precision*> named{&job.target.precision(job.recipe.precision)};
-  for (const std::string& rule : job.recipe.layer) {
-    const std::string name = lower_case(trim(rule.substr(rule.rfind('=') + 1)));
-    if (name != kFloat) named.push_back(&job.target.precision(name));
-  }
-  return named;
-}
 
 void require_float(const OpenModel& model) {
   const Graph& graph = model.stored.graph;
@@ -65,6 +56,15 @@ int64_t block_size(const Job& job) {
 
 }  // namespace
 
+std::vector<const Precision*> named_precisions(const Job& job) {
+  std::vector<const Precision*> named{&job.target.precision(job.recipe.precision)};
+  for (const std::string& rule : job.recipe.layer) {
+    const std::string name = lower_case(trim(rule.substr(rule.rfind('=') + 1)));
+    if (name != kFloat && name != "fp32") named.push_back(&job.target.precision(name));
+  }
+  return named;
+}
+
 Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor) {
   validate(recipe);
   Job job{recipe, Workers(static_cast<int>(recipe.threads), monitor), open_model(model, recipe)};
@@ -80,6 +80,7 @@ Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Moni
     job.recipe.precision = has_data ? "int8" : "w8";
     if (!has_data) job.report.notes.emplace_back("without --data only the weights are quantized, which is not faster");
   }
+  take_half_options(job);
   job.report.model = job.model.name;
   job.report.target = job.target.name;
   job.report.precision = job.target.precision(job.recipe.precision).name;
@@ -118,7 +119,10 @@ Choices choices_for(const Job& job, const Graph& graph) {
   for (const std::string& glob : recipe.exclude) rules.push_back(fmt::format("{}={}", glob, kFloat));
   rules.insert(rules.end(), recipe.layer.begin(), recipe.layer.end());
   select_layers(choices, graph, job.original(), rules);
-  for (Decision& own : choices.nodes) {
+  const bool is_half = job.target.precision(job.report.precision).computes;
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    Decision& own = choices.nodes[id];
+    if (is_half && !own.quantized()) choices.float32.insert(id);
     if (own.quantized()) own.precision = job.target.precision(own.precision).name;  // not an alias
   }
   return choices;

@@ -22,6 +22,9 @@ struct Job {
 /// Checks all that can be checked before the work starts.
 Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor);
 
+/// Every precision that the recipe names.
+std::vector<const Precision*> named_precisions(const Job& job);
+
 /// The float graph that the plan is made for.
 Graph prepare(Job& job);
 

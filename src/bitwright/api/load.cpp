@@ -6,8 +6,10 @@
 #include "bitwright/api/models.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/format.h"
+#include "bitwright/formats/onnx/halves.h"
 #include "bitwright/formats/tflite/format.h"
 #include "bitwright/formats/tflite/to_onnx.h"
+#include "bitwright/runtime/half_runner.h"
 #include "bitwright/runtime/session.h"
 
 namespace bitwright {
@@ -50,6 +52,9 @@ std::shared_ptr<const Runner> on_litert(const OpenModel& model) {
 
 std::shared_ptr<const Runner> runner_for(const OpenModel& model) {
   if (model.format == &onnx_format::format()) {
+    if (onnx_format::computes_in(model.stored.graph, DType::BFloat16)) {
+      return half_runner(model.stored.graph, true, model.name);
+    }
     // The runtime holds weights that lie inside the model twice, and maps those that lie beside it.
     const std::vector<Path>& files = model.stored.files;
     const bool rewrite = files.empty() || model.checkpoint || (files.size() == 1 && is_large(model.stored.graph));

@@ -90,7 +90,7 @@ std::vector<Option> make_options() {
   const Words precisions = {"int8", "uint8", "int16",   "w8a8", "w8a16", "w7a8",         "w6a8", "w5a8", "w4a8",
                             "w3a8", "w2a8",  "dynamic", "w8",   "w4",    "fp16-weights", "fp16", "bf16"};
   Words layer_precisions = precisions;
-  layer_precisions.emplace_back("float");
+  layer_precisions.insert(layer_precisions.end(), {"float", "fp32"});
   const Words port_types = {"float32", "float16", "int8", "uint8", "int16", "uint16"};
 
   // clang-format off

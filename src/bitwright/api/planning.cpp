@@ -3,6 +3,7 @@
 #include "bitwright/algorithms/calibrate.h"
 #include "bitwright/algorithms/choose_forms.h"
 #include "bitwright/algorithms/round_weights.h"
+#include "bitwright/api/halves.h"
 #include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
 #include "bitwright/base/tune.h"
@@ -44,7 +45,8 @@ class Planner {
     // A method that the user names is about the tensors as they are.
     const bool smooths = has_data && method.kind == RangeMethod::Kind::Auto && job_.recipe.placement != "full" &&
                          !job_.target.integer_only && tune("SMOOTH", 1) > 0;
-    const bool refines = job_.recipe.effort != "fast" && (samples_.count > 0 || !own_.stats.patches.empty());
+    const bool refines =
+        job_.recipe.effort != "fast" && !has_only_floats(job_) && (samples_.count > 0 || !own_.stats.patches.empty());
     own_.graph = refines ? with_biases(prepare(job_), job_.format()) : prepare(job_);
 
     settle(Stages{method.needs_histograms(), smooths, refines && samples_.count > 0});
@@ -57,6 +59,7 @@ class Planner {
     }
     append(job_.report.warnings, warnings_);
     append(job_.report.notes, notes_);
+    plan_halves(job_, own_, samples_);
     return std::move(own_);
   }
 

@@ -9,6 +9,7 @@
 #include "bitwright/plan/assign.h"
 #include "bitwright/plan/clip.h"
 #include "bitwright/plan/dense_groups.h"
+#include "bitwright/plan/halves.h"
 #include "bitwright/plan/spare_channels.h"
 
 namespace bitwright {
@@ -53,7 +54,8 @@ Graph quantize_quickly(const Job& job, Graph graph, Plan plan, const Stats& stat
   return apply(std::move(graph), plan);
 }
 
-Graph refine(Job& job, const Graph& graph, const Plan& plan, Stats& stats, const SampleSplit& samples) {
+Graph refine(Job& job, const Graph& graph, const Plan& whole, Stats& stats, const SampleSplit& samples) {
+  const Plan plan = without_halves(whole, job.target);
   const Format& format = job.format();
   const bool has_activations = has_integer_chains(graph, format, plan);
   RangeMethod method = range_method(job.recipe);
@@ -70,16 +72,16 @@ Graph refine(Job& job, const Graph& graph, const Plan& plan, Stats& stats, const
   round_in_groups(rounded, fitted, job, graph, stats, equalisation, samples.calibration());
   fill_spare_channels(rounded, exact, fitted, format, stats);
 
-  std::vector<Graph> entrants{apply(rounded, fitted)};
+  std::vector<Graph> entrants{apply(rounded, with_halves_of(fitted, whole))};
   if (samples.evaluation().count == 0) return entrants[0];
   if (has_activations && samples.calibration().count > 0) {
     const Samples subset = a_few(job, samples.calibration(), second_pass_samples(graph));
     rounded = correct_biases(std::move(rounded), exact, fitted, format, subset, job.workers);
     fit_biases(fitted, rounded);
-    entrants.push_back(apply(std::move(rounded), fitted));
+    entrants.push_back(apply(std::move(rounded), with_halves_of(fitted, whole)));
   }
   rounded = exact = {};
-  entrants.push_back(quantize_quickly(job, graph, plan, stats));
+  entrants.push_back(quantize_quickly(job, graph, whole, stats));
 
   const size_t winner = closest_to_float(job, graph, entrants, samples.evaluation());
   if (winner + 1 == entrants.size()) {

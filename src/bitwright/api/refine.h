@@ -10,6 +10,6 @@ Graph quantize_quickly(const Job& job, Graph graph, Plan plan, const Stats& stat
 
 /// Equalises, clips, rounds to second order and corrects biases, in one pass and then in two. Of those results and the
 /// quick one it returns the one that does best on the evaluation samples. It uses up the moments in `stats`.
-Graph refine(Job& job, const Graph& graph, const Plan& plan, Stats& stats, const SampleSplit& samples);
+Graph refine(Job& job, const Graph& graph, const Plan& whole, Stats& stats, const SampleSplit& samples);
 
 }  // namespace bitwright

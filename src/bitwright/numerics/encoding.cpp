@@ -6,6 +6,7 @@
 #include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 #include "bitwright/numerics/blocks.h"
+#include "bitwright/numerics/halves.h"
 #include "bitwright/numerics/kernels.h"
 
 namespace bitwright {
@@ -201,7 +202,7 @@ std::vector<Range> block_ranges(const Tensor& tensor, const Granularity& granula
 
 Tensor quantize(const Tensor& tensor, const Encoding& encoding) {
   const DType type = encoding.scheme.type;
-  if (is_float(type)) return tensor.cast(type);
+  if (is_float(type)) return cast_floats(tensor, type);
   require_fit(tensor, encoding);
   if (bits_of(type) > 16 || encoding.scheme.rounding != Rounding::HalfEven) return quantize_plainly(tensor, encoding);
   if (type == DType::Int8) return quantize_quickly<int8_t>(tensor, encoding);
@@ -211,7 +212,7 @@ Tensor quantize(const Tensor& tensor, const Encoding& encoding) {
 }
 
 Tensor dequantize(const Tensor& codes, const Encoding& encoding) {
-  if (is_float(codes.dtype())) return codes.cast(DType::Float32);
+  if (is_float(codes.dtype())) return cast_floats(codes, DType::Float32);
   require_fit(codes, encoding);
   if (codes.dtype() == DType::Int8) return dequantize_from<int8_t>(codes, encoding);
   if (codes.dtype() == DType::UInt8) return dequantize_from<uint8_t>(codes, encoding);

@@ -79,7 +79,7 @@ class Applier {
 
   ValueId form_of(ValueId id, const Encoding* wanted, BodyId body) {
     if (id == kNone) return id;
-    if (const Encoding* stored = plan_.encoding_at(Port::constant(id))) return widened_constant(id, *stored, body);
+    if (const Encoding* stored = plan_.encoding_at(Port::constant(id))) return cast_constant(id, *stored, wanted, body);
     if (wanted == nullptr && forms_[id].empty()) return id;
     if (graph_.constant(id) != nullptr) return quantized_constant(id, *wanted);
     // Nothing writes a variable but the node that reads it.
@@ -96,14 +96,14 @@ class Applier {
     return converted;
   }
 
-  /// The float32 form of a constant that is stored in `encoding`.
-  ValueId widened_constant(ValueId id, const Encoding& encoding, BodyId body) {
+  /// The wanted form of a constant that is stored in `encoding`.
+  ValueId cast_constant(ValueId id, const Encoding& encoding, const Encoding* wanted, BodyId body) {
     const ValueId stored = quantized_constant(id, encoding);
-    const auto [entry, is_new] = widened_.try_emplace({stored, body});
+    const auto [entry, is_new] = cast_.try_emplace({stored, wanted, body});
     if (is_new) {
       builder_.enter(body);
-      entry->second = builder_.add_like(stored, "_dq");
-      hold(entry->second, nullptr);
+      entry->second = builder_.add_like(stored, wanted != nullptr ? "_q" : "_dq");
+      hold(entry->second, wanted);
       builder_.add(conversion(stored, entry->second));
     }
     return entry->second;
@@ -136,7 +136,7 @@ class Applier {
   Builder builder_;
   std::vector<std::vector<Form>> forms_;        ///< By original value.
   std::map<size_t, std::vector<Form>> stored_;  ///< Quantized constants, by a hash of their codes.
-  std::map<std::pair<ValueId, BodyId>, ValueId> widened_;
+  std::map<std::tuple<ValueId, const Encoding*, BodyId>, ValueId> cast_;
 };
 
 }  // namespace

@@ -48,6 +48,10 @@ class Assigner {
       plan_.decisions.push_back(placed.decision);
       assign_shape_readers(id);
       if (placed.precision == nullptr || placed.absorbed) continue;
+      if (placed.precision->computes) {
+        plan_.decisions[id] = {std::string(kFloat)};  // until with_halves()
+        continue;
+      }
       if (is_float(placed.precision->weights.type)) {
         assign_storage(id);
         continue;

@@ -66,7 +66,10 @@ void select_layers(Choices& choices, const Graph& graph, const Graph& original, 
     bool matched = std::ranges::any_of(original.nodes, [&](const Node& n) { return selector.matches(original, n); });
     for (NodeId id = 0; id < graph.node_count(); ++id) {
       if (!selector.matches(graph, graph.nodes[id])) continue;
-      choices.nodes[id] = {precision, precision == kFloat ? selector.reason() : ""};
+      choices.nodes[id] = precision == kFloat || precision == "fp32" ? Decision{std::string(kFloat), selector.reason()}
+                                                                     : Decision{precision};
+      choices.float32.erase(id);
+      if (precision == "fp32") choices.float32.insert(id);
       choices.named.resize(graph.nodes.size());
       choices.named[id] = matched = true;
     }

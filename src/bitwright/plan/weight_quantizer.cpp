@@ -1,6 +1,5 @@
 #include "bitwright/plan/weight_quantizer.h"
 
-#include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 
 namespace bitwright {
@@ -46,23 +45,14 @@ Quantizer weight_quantizer(const Graph& graph, const Node& node, const Placed& p
 std::string storage_obstacle(const Value& constant, Role role, DType type) {
   constexpr int64_t kLeastElements = 64;  // about what the conversion costs in the file
   if (constant.data.size() < kLeastElements) return "its constants are too small to save anything";
-  const auto exact = constant.data.values<float>();
-  const std::vector<float> stored = constant.data.cast(type).to_vector<float>();
-  double power = 0;
-  double noise = 0;
-  bool vanishes = false;
-  for (size_t i = 0; i < exact.size(); ++i) {
-    if (!std::isfinite(exact[i])) continue;
-    if (std::isinf(stored[i])) return fmt::format("'{}' would overflow {}", constant.name, to_text(type));
-    power += static_cast<double>(exact[i]) * exact[i];
-    noise += std::pow(static_cast<double>(exact[i]) - stored[i], 2);
-    vanishes = vanishes || (stored[i] == 0 && exact[i] != 0);
-  }
-  set_aside(constant.data);
+  return half_obstacle(constant.name, half_loss(constant.data, type), role, type);
+}
+
+std::string half_obstacle(const std::string& name, const HalfLoss& loss, Role role, DType type) {
+  if (overflows(loss.magnitude, type)) return fmt::format("'{}' would overflow {}", name, to_text(type));
   // A few tiny weights among large ones may vanish. Anything else may be a divisor.
-  const bool blurs = noise > power * 0x1p-16;
-  if (blurs || (vanishes && role != Role::Weight && role != Role::Bias)) {
-    return fmt::format("'{}' would vanish in {}", constant.name, to_text(type));
+  if (underflows(loss.magnitude, type) || (loss.vanished > 0 && role != Role::Weight && role != Role::Bias)) {
+    return fmt::format("'{}' would vanish in {}", name, to_text(type));
   }
   return "";
 }

@@ -22,13 +22,11 @@ bool copies_its_input(const Graph& graph, const Uses& uses, const Node& node) {
   return node.is("Identity") || (node.is("Dropout") && is_idle_dropout(graph, uses, node));
 }
 
-}  // namespace
-
-Graph drop_identities(Graph graph) {
+Graph drop_copies(Graph graph, bool only_casts) {
   const Uses uses(graph);
   std::unordered_map<ValueId, ValueId> replacements;
   for (Node& node : graph.nodes) {
-    if (!copies_its_input(graph, uses, node)) continue;
+    if ((only_casts && !node.is("Cast")) || !copies_its_input(graph, uses, node)) continue;
     ValueId x = node.inputs[0];
     while (replacements.contains(x)) x = replacements[x];
     const ValueId y = node.outputs[0];
@@ -49,5 +47,10 @@ Graph drop_identities(Graph graph) {
   replace_reads(graph, replacements);
   return tidy(std::move(graph));
 }
+
+}  // namespace
+
+Graph drop_identities(Graph graph) { return drop_copies(std::move(graph), false); }
+Graph drop_idle_casts(Graph graph) { return drop_copies(std::move(graph), true); }
 
 }  // namespace bitwright::onnx_format

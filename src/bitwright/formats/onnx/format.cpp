@@ -2,6 +2,7 @@
 
 #include "bitwright/formats/onnx/file.h"
 #include "bitwright/formats/onnx/flow.h"
+#include "bitwright/formats/onnx/halves.h"
 #include "bitwright/formats/onnx/qdq.h"
 #include "bitwright/formats/onnx/runnable.h"
 #include "bitwright/formats/onnx/traits.h"
@@ -24,6 +25,7 @@ const Format& format() {
       .lower = lower,
       .lift = lift,
       .to_onnx = runnable_part,
+      .retyping = retyping,
   };
   return onnx;
 }

@@ -1,3 +1,4 @@
+#include "bitwright/formats/onnx/halves.h"
 #include "bitwright/formats/onnx/lift_kernels.h"
 #include "bitwright/formats/onnx/qdq.h"
 #include "bitwright/formats/onnx/shapes.h"
@@ -130,6 +131,7 @@ Graph lift(Graph stored) {
   }
   replace_reads(graph, codes_for);
   lift_layers(graph);
+  lift_narrowed_weights(graph);
   return tidy(std::move(graph));
 }
 

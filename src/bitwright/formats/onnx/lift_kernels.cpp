@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "bitwright/formats/onnx/traits.h"
+#include "bitwright/numerics/halves.h"
 #include "bitwright/plan/target.h"
 
 namespace bitwright::onnx_format {
@@ -92,7 +93,8 @@ void KernelReader::replace(NodeId id, Node node) {
   node.body = old.body;
   node.absorbed.push_back({graph().label(old).name, qualified_op(old)});
   for (const ValueId output : node.outputs) {
-    if (output != kNone && !graph().values[output].encoding) graph().values[output].dtype = DType::Float32;
+    if (output == kNone || graph().values[output].encoding || is_half(graph().values[output].dtype)) continue;
+    graph().values[output].dtype = DType::Float32;
   }
   old = std::move(node);
 }

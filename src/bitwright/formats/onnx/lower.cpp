@@ -1,4 +1,7 @@
+#include <set>
+
 #include "bitwright/base/files.h"
+#include "bitwright/formats/onnx/halves.h"
 #include "bitwright/formats/onnx/kernel_writer.h"
 #include "bitwright/formats/onnx/opset.h"
 #include "bitwright/formats/onnx/qdq.h"
@@ -7,6 +10,7 @@
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
 #include "bitwright/ir/uses.h"
+#include "bitwright/numerics/halves.h"
 #include "bitwright/plan/apply.h"
 
 namespace bitwright::onnx_format {
@@ -25,7 +29,13 @@ class Lowerer {
     for (const Node& node : graph_.nodes) all.push_back(traits(graph_, node));
     if (target_.requantizes_float_layers && graph_.opsets[""] >= kOpsetWithOutputType) shield_moves(all);
     for (NodeId id = 0; id < count; ++id) {
-      if (!is_conversion(graph_.nodes[id])) quantize_outputs(id);
+      const Node& node = graph_.nodes[id];
+      if (!is_conversion(node)) {
+        quantize_outputs(id);
+      } else if (is_half(graph_.values[node.inputs[0]].dtype) &&
+                 graph_.values[node.outputs[0]].dtype == DType::Float32) {
+        reals_.try_emplace({node.inputs[0], node.body}, node.outputs[0]);
+      }
     }
     for (NodeId id = 0; id < count; ++id) {
       if (is_conversion(graph_.nodes[id])) spell_conversion(id);
@@ -141,13 +151,15 @@ class Lowerer {
     const ValueId codes = codes_of(from);
     if (codes != kNone && graph_.values[to].dtype == DType::Float32) {
       reals_.try_emplace({codes, node.body}, to);
+      dequantized_.insert(to);
       return add_linear("DequantizeLinear", codes, to, codes);
     }
     from = real_of(from);
     if (codes_of(to) == kNone) return add_cast(from, to);
     if (graph_.values[from].dtype != DType::Float32) {
-      const ValueId narrow = std::exchange(from, real_like(from, "_float"));
-      add_cast(narrow, from);
+      const auto [entry, is_new] = reals_.try_emplace({from, node.body});
+      if (is_new) add_cast(from, entry->second = real_like(from, "_float"));
+      from = entry->second;
     }
     add_linear("QuantizeLinear", from, to, to);
   }
@@ -201,7 +213,7 @@ class Lowerer {
   bool was_codes(ValueId id) const {
     while (id != kNone && id < known_values_ && uses_.producer(id) != kNone) {
       const Node& producer = graph_.nodes[uses_.producer(id)];
-      if (producer.op.empty()) return true;  // a conversion that has been spelled
+      if (producer.op.empty()) return dequantized_.contains(id);  // a conversion that has been spelled
       if (traits(graph_, producer).kind != OpKind::Move) return false;
       id = producer.input(0);
     }
@@ -214,6 +226,7 @@ class Lowerer {
   Builder builder_;
   ValueId known_values_ = static_cast<ValueId>(graph_.values.size());
   std::map<ValueId, ValueId> moved_;
+  std::set<ValueId> dequantized_;
   std::map<std::pair<ValueId, BodyId>, ValueId> reals_;
   std::map<std::pair<ValueId, BodyId>, ValueId> widened_;
   std::map<std::tuple<ValueId, DType, std::string>, ValueId> parameters_;
@@ -235,10 +248,13 @@ bool has_blocks_or_nibbles(const Graph& graph) {
 }  // namespace
 
 Graph lower(Graph typed, const Target& target) {
+  typed = retype_casts(std::move(typed));
+  const std::vector<ValueId> half_layers = half_layers_with_codes(typed);
   lower_layers(typed, target);
   lower_tables(typed, target);
   if (has_blocks_or_nibbles(typed)) typed = raise_opset(sorted(std::move(typed)), kOpsetWithBlocks);
   Lowerer(typed, target).run();
+  narrow_weights(typed, half_layers);
   share_constants(typed);
   if (target.requantizes_float_layers) separate_weights(typed);
   // Not tidy(): a Split is fused only if even its unused outputs are quantized.

@@ -2,6 +2,7 @@
 #include "bitwright/formats/onnx/kernel_writer.h"
 #include "bitwright/formats/onnx/traits.h"
 #include "bitwright/formats/onnx/types.h"
+#include "bitwright/numerics/halves.h"
 #include "bitwright/plan/apply.h"
 
 namespace bitwright::onnx_format {
@@ -179,11 +180,14 @@ class LayerLowerer {
   }
 
   void lower_packed(const Node& node) {
-    const auto [entry, is_new] = packed_.try_emplace({node.inputs[1], has_rows_of_outputs(node)});
+    const DType input = graph_.values[node.inputs[0]].dtype;
+    const DType scale_type = is_half(input) ? input : DType::Float32;
+    const auto [entry, is_new] = packed_.try_emplace({node.inputs[1], has_rows_of_outputs(node), scale_type});
     Node& model = entry->second;
     if (is_new) {
       const Value weight = oriented(node, true);
-      const PackedMatrix packed = pack(weight);
+      PackedMatrix packed = pack(weight);
+      packed.scales = cast_floats(packed.scales, scale_type);
       model = {.op = "MatMulNBits",
                .inputs = out_.constants(weight.name, packed),
                .attributes = {{"K", packed.columns},
@@ -192,6 +196,8 @@ class LayerLowerer {
                               {"block_size", packed.block_size},
                               {"accuracy_level", kIntegerAccuracyLevel}},
                .domain = std::string(kMicrosoft)};
+      // The runtime may put a Cast on float16 scales, and its integer kernel is wrong with scales that are computed.
+      if (is_half(scale_type)) model.erase("accuracy_level");
     }
     Node kernel = model;
     kernel.inputs.insert(kernel.inputs.begin(), rows_of(node, node.inputs[0]));
@@ -243,7 +249,7 @@ class LayerLowerer {
   bool any_static_;
   std::map<std::tuple<ValueId, BodyId, int64_t>, Codes> inputs_;
   std::map<std::pair<ValueId, bool>, Codes> weights_;
-  std::map<std::pair<ValueId, bool>, Node> packed_;
+  std::map<std::tuple<ValueId, bool, DType>, Node> packed_;
   std::map<ValueId, ValueId> transposed_;
   std::map<ValueId, ValueId> widened_;
 };

@@ -142,7 +142,7 @@ PackedMatrix pack(const Value& matrix) {
 
 std::optional<Value> unpack(const PackedMatrix& packed) {
   const auto& [rows, columns, bits, block_size, codes, scales, zero_points] = packed;
-  if ((bits != 4 && bits != 8) || codes.dtype() != DType::UInt8 || scales.dtype() != DType::Float32) return {};
+  if ((bits != 4 && bits != 8) || codes.dtype() != DType::UInt8 || !is_float(scales.dtype())) return {};
   const auto is_size = [&](int64_t size) { return size > 0 && size <= 2 * packed.codes.size(); };
   if (!is_size(rows) || !is_size(columns) || !is_size(block_size)) return {};
   const int64_t blocks = packed.blocks();

@@ -14,6 +14,8 @@ Graph widen_halves(Graph graph);
 
 /// Drops Identity, inference-mode Dropout and Casts that change nothing. An Identity stays where an output needs it.
 Graph drop_identities(Graph graph);
+/// Only those Casts.
+Graph drop_idle_casts(Graph graph);
 
 /// Pad with zeros, Conv -> Conv.
 Graph fold_pads(Graph graph);

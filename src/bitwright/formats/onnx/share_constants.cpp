@@ -6,6 +6,7 @@
 #include "bitwright/formats/onnx/kernel_writer.h"
 #include "bitwright/formats/onnx/traits.h"
 #include "bitwright/ir/tidy.h"
+#include "bitwright/numerics/halves.h"
 
 namespace bitwright::onnx_format {
 namespace {
@@ -47,10 +48,11 @@ class Sharer {
   }
 
  private:
-  /// The codes of a dense layer or a table, or the scales of their blocks.
+  /// The codes of a dense layer or a table, the scales of their blocks, or their weights in a half type.
   bool is_matrix(ValueId id) const {
     const Tensor& data = graph_.values[id].data;
     const bool is_codes = is_integer(data.dtype()) && bits_of(data.dtype()) <= 8;
+    if (is_half(data.dtype())) return data.size() >= kLeastMatrix && data.rank() == 2;
     if (data.size() < kLeastMatrix || (!is_codes && data.dtype() != DType::Float32)) return false;
     if (data.rank() != 2) return is_codes && data.rank() == 3 && !graph_.values[id].encoding;
     return is_codes || std::ranges::any_of(uses_.readers(id), [&](const Use& use) {

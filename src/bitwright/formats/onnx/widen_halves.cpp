@@ -5,11 +5,10 @@
 #include "bitwright/formats/onnx/shapes.h"
 #include "bitwright/formats/onnx/types.h"
 #include "bitwright/ir/tidy.h"
+#include "bitwright/numerics/halves.h"
 
 namespace bitwright::onnx_format {
 namespace {
-
-bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
 
 /// Whether the node may need exactly the types that it has.
 bool is_fixed(const Node& node) {
@@ -44,11 +43,7 @@ std::vector<bool> fixed_values(const Graph& graph) {
   return fixed;
 }
 
-Tensor widened(const Tensor& halves) {
-  Tensor wide = halves.cast(DType::Float32);
-  set_aside(halves);
-  return spilled(std::move(wide));
-}
+Tensor widened(const Tensor& halves) { return spilled(cast_floats(halves, DType::Float32)); }
 
 void widen_attributes(Node& node) {
   for (auto& [key, attribute] : node.attributes) {
