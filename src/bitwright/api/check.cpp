@@ -26,7 +26,8 @@ auto attempt(std::vector<std::string>& complaints, std::string_view prefix, Acti
 
 /// The result as the target's device computes it, where this machine's integer kernels may saturate.
 LoadedModel as_on_device(LoadedModel loaded, const OpenModel& written, const Target& target) {
-  if (target.exact_products && target.format == "onnx" && !loaded.runner->runtime().starts_with("simulated")) {
+  if (target.exact_products && target.format == "onnx" &&
+      !onnx_format::computes_in(written.stored.graph, DType::BFloat16)) {
     const SessionOptions options{.integer_kernels = false};
     loaded.runner = nullptr;  // One session at a time.
     loaded.runner = std::make_shared<Session>(written.stored.graph, options, written.name);

@@ -21,7 +21,8 @@ const Parameter& parameter(const std::vector<Parameter>& all, size_t index) {
 }
 
 bool allows(const Parameter& own, DType type) {
-  return own.GetTypes().contains(onnx::Utils::DataTypeUtils::ToType(fmt::format("tensor({})", to_text(type))));
+  const std::string wanted = fmt::format("tensor({})", to_text(type));
+  return std::ranges::any_of(own.GetTypes(), [&](onnx::DataType listed) { return *listed == wanted; });
 }
 
 std::vector<int> float32_ports(const Graph& graph, const std::vector<ValueId>& ids) {
