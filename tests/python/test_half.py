@@ -298,7 +298,11 @@ def test_the_check_sees_the_overflow_that_the_runtime_hides(tmp_path):
 
 
 def test_the_check_measures_what_the_reference_evaluator_gives(tmp_path):
-    job = Job(tmp_path, dense("b = Add(a, big)", "y = Sub(b, big)", big=np.full((1, 1), 500, "f")), normal(8, 64))
+    job = Job(
+        tmp_path,
+        dense("r = Relu(a)", "b = Add(r, big)", "y = Sub(b, big)", big=np.full((1, 1), 500, "f")),
+        normal(8, 64),
+    )
     job.quantize(*FP16, "--half-op", "Add=low", "--exclude", "first")
     truth = snr(evaluated(job.model, x=job.samples), evaluated(job.out, x=job.samples))
     assert truth < 30 and job.report["outputs"][0]["snr_db"] == pytest.approx(truth, abs=0.5)
