@@ -150,6 +150,47 @@ def test_an_input_of_unknown_rank_takes_it_from_the_data(row, rank, tmp_path):
     assert len(onnx.load(tmp_path / "int8.onnx").graph.input[0].type.tensor_type.shape.dim) == rank
 
 
+def test_a_target_that_needs_fixed_shapes_gets_them_from_the_data(samples, tmp_path):
+    symbol = conv_net().save(tmp_path)
+    target = tmp_path / "fixed.json"
+    target.write_text(json.dumps(json.loads(bitwright.target_json("onnx")) | {"static_shapes": True}))
+    bitwright.quantize(symbol, samples, target=target).save(tmp_path / "int8.onnx")
+    assert bitwright.inspect(tmp_path / "int8.onnx").inputs[0].shape == "[1,3,8,8]"
+    with pytest.raises(bitwright.Error, match="--input-shape"):
+        bitwright.quantize(symbol, target=target)
+
+
+def test_a_checkpoint_may_compute_in_float16(samples, tmp_path):
+    net = conv_net()
+    wanted = outputs_of(net.save(tmp_path), data=samples)[0]
+    net.params = {name: own if "bn0" in name else own.astype("float16") for name, own in net.params.items()}
+    net.nodes[net.places["data"]]["attrs"] = {"__dtype__": "2"}
+    symbol = net.save(tmp_path)
+    found = outputs_of(symbol, data=samples.astype("float16"))[0]
+    assert found.dtype == "float16"
+    np.testing.assert_allclose(found, wanted, atol=0.005 * abs(wanted).max())
+    assert bitwright.quantize(symbol, samples).report.outputs[0].snr_db > 25
+
+
+def test_an_lstm_reads_its_gates_in_mxnets_order(tmp_path):
+    net, x = Net(), normal(3, 2, 5)
+    pieces = {"w": (16, 5), "r": (16, 4), "wb": (16,), "rb": (16,)}
+    flat = [net.add("Reshape", f"flat_{name}", net.param(name, *shape), shape=-1) for name, shape in pieces.items()]
+    net.add("_rnn_param_concat", "all", *flat, dim=0)
+    states = net.add("_zeros", "h", shape=(1, 0, 4)), net.add("_ones", "c", shape=(1, 0, 4))
+    net.add("RNN", "lstm", "data", "all", *states, mode="lstm", num_layers=1, state_size=4)
+    w, r, wb, rb = net.params.values()
+    hidden, cell = np.zeros((2, 4)), 1
+    for step, found in zip(x, outputs_of(net.save(tmp_path), data=x)[0], strict=True):
+        gates = np.split(step @ w.T + hidden @ r.T + wb + rb, 4, axis=1)
+        enter, forget, _, leave = 1 / (1 + np.exp(-np.array(gates)))
+        cell = forget * cell + enter * np.tanh(gates[2])
+        hidden = leave * np.tanh(cell)
+        close(found, hidden)
+    del net.params["r"]
+    assert "the parameter 'r' of 'lstm' is missing" in refusal(net.save(tmp_path))
+
+
 def pooled(x, kernel, stride, pad, convention, kind, count_pads):
     rounded = np.ceil if convention == "full" else np.floor
     starts = np.arange(rounded((len(x) + 2 * pad - kernel) / stride) + 1, dtype=int) * stride - pad
@@ -192,6 +233,8 @@ def test_pools_follow_mxnets_windows(shaped, tmp_path):
         ("_contrib_AdaptiveAvgPooling2D", {"output_size": (4, 1)}, lambda x: x.mean(3, keepdims=True)),
         ("dot", {"transpose_a": True}, lambda x: np.tensordot(x, x, (0, 0))),
         ("dot", {"transpose_b": True}, lambda x: np.tensordot(x, x, (3, 3))),
+        ("_npx_reshape", {"newshape": (-5, -6, 2, -1, -4)}, lambda x: x.reshape(6, 2, 2, 2)),
+        ("_npi_rtrue_divide_scalar", {"scalar": 2}, lambda x: 2 / x),
         ("rsqrt", {}, lambda x: x**-0.5),
         ("ones_like", {}, np.ones_like),
         ("hard_sigmoid", {}, lambda x: np.clip(0.2 * x + 0.5, 0, 1)),

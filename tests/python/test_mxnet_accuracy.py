@@ -19,8 +19,7 @@ def quantized(name, samples, folder):
     symbol = Path(DATA, "models/mxnet", f"{name}-symbol.json")
     result = bitwright.quantize(symbol, samples, quiet=True)
     result.save(folder / "int8.onnx")
-    assert all(node.precision != "float" for node in result.report.nodes if node.op == "Conv" and not node.reason)
-    assert result.report.size_after < result.report.size_before
+    assert result.report.size_after < 0.4 * result.report.size_before
     print(f"\n{name}: {result.report.size_before} -> {result.report.size_after} bytes")
     return symbol, folder / "int8.onnx"
 

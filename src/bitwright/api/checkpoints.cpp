@@ -44,13 +44,14 @@ Samples with_needed_batch_axes(Samples samples, const std::vector<Value>& inputs
   return samples;
 }
 
-void take_ranks(OpenModel& model, const Samples& samples) {
-  if (samples.count == 0 || !lacks_ranks(model)) return;
+void take_shapes(OpenModel& model, const Samples& samples, const Target& target) {
+  if (samples.count == 0 || !model.checkpoint || !(target.static_shapes || lacks_ranks(model))) return;
   Graph& graph = model.stored.graph;
   const Sample sample = samples.read(0);
   const std::vector<ValueId> feeds = graph.feeds();
   for (size_t i = 0; i < feeds.size(); ++i) {
-    if (!graph.values[feeds[i]].shape) graph.values[feeds[i]].shape = Dims(sample[i].rank());
+    std::optional<Dims>& shape = graph.values[feeds[i]].shape;
+    shape = target.static_shapes ? to_dims(sample[i].shape()) : shape.value_or(Dims(sample[i].rank()));
   }
   graph = onnx_format::infer_shapes(std::move(graph));
 }

@@ -72,7 +72,9 @@ Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Moni
   job.target = target_for(job.model, recipe.target);
   require_float(job.model);
   job.model = with_interface(std::move(job.model), recipe);
-  if (const auto broken = structural_violations(as_written(job.model), job.target); !broken.empty()) {
+  Target rules = job.target;
+  if (job.model.checkpoint && has_data) rules.static_shapes = false;  // The samples will fix them.
+  if (const auto broken = structural_violations(as_written(job.model), rules); !broken.empty()) {
     throw error("{} cannot meet the rules of the target {}: {}", job.model.name, job.target.name, join_some(broken));
   }
   if (recipe.precision.empty()) {

@@ -76,7 +76,7 @@ Result quantize(const Model& model, const Data& data, const Recipe& recipe, cons
   Job job = open_job(model, recipe, given(data) || !recipe.stats.empty(), monitor);
   require_reportable(recipe, job.files);
   const SampleSplit samples(job, data, eval_data);
-  take_ranks(job.model, samples.evaluation());
+  take_shapes(job.model, samples.evaluation(), job.target);
   // A bad sample should stop the job before the long part, not after it.
   job.workers.for_each("", samples.evaluation().count, [&](size_t index) { samples.evaluation().read(index); });
 
@@ -94,7 +94,7 @@ size_t calibrate(const Model& model, const Data& data, const Path& output, const
   require_distinct(output, job.files);
   require_writable(output);
   const Samples samples = samples_for(job.model, data, recipe, job.workers);
-  take_ranks(job.model, samples);
+  take_shapes(job.model, samples, job.target);
 
   // Every value is observed, so that the file serves any later choice of target, placement and ranges.
   const Graph graph = prepare(job);

@@ -1,4 +1,5 @@
 // What works element by element.
+#include <cmath>
 #include <numbers>
 
 #include "bitwright/base/text.h"
@@ -43,7 +44,11 @@ ValueId hard_sigmoid(Emitter& e) {
                {"beta", static_cast<float>(e.settings().number("beta", 0.5))}});
 }
 
-ValueId setting(Emitter& e, const std::string& key) { return e.number(e.settings().number(key), e.in(0)); }
+/// Beside integers, MXNet cuts a number's fraction off.
+ValueId setting(Emitter& e, const std::string& key) {
+  const double number = e.settings().number(key);
+  return e.number(is_float(e.dtype(e.in(0))) ? number : std::trunc(number), e.in(0));
+}
 
 ValueId clip(Emitter& e) { return e.op("Clip", {e.in(0), setting(e, "a_min"), setting(e, "a_max")}); }
 
@@ -91,6 +96,16 @@ Rule with_scalar(const char* op) {
 
 Rule scalar_with(const char* op) {
   return [op](Emitter& e) { return e.op(op, {setting(e, "scalar"), e.in(0)}); };
+}
+
+/// MXNet 2 promotes integers as NumPy does, and the rules here do not.
+Rule on_floats(const Rule& rule) {
+  return [rule](Emitter& e) {
+    for (const ValueId x : e.inputs()) {
+      if (!is_float(e.dtype(x))) throw error("it is supported on floats only, and gets {}", to_text(e.dtype(x)));
+    }
+    return rule(e);
+  };
 }
 
 ValueId square(Emitter& e) { return e.op("Mul", {e.in(0), e.in(0)}); }
@@ -144,25 +159,37 @@ Operators arithmetic_operators() {
       {{"_minimum", "_Minimum"}, "S", elementwise("Min")},
       {{"_power", "_Power"}, "S", elementwise("Pow")},
       {{"add_n", "ElementWiseSum"}, "S", add_all},
-      {{"broadcast_add", "broadcast_plus", "_npi_add"}, "D", broadcasting("Add")},
-      {{"broadcast_sub", "broadcast_minus", "_npi_subtract"}, "D", broadcasting("Sub")},
-      {{"broadcast_mul", "_npi_multiply"}, "D", broadcasting("Mul")},
-      {{"broadcast_div", "_npi_true_divide"}, "D", broadcasting("Div")},
+      {{"broadcast_add", "broadcast_plus"}, "D", broadcasting("Add")},
+      {{"broadcast_sub", "broadcast_minus"}, "D", broadcasting("Sub")},
+      {{"broadcast_mul"}, "D", broadcasting("Mul")},
+      {{"broadcast_div"}, "D", broadcasting("Div")},
       {{"broadcast_maximum"}, "D", broadcasting("Max")},
       {{"broadcast_minimum"}, "D", broadcasting("Min")},
       {{"broadcast_power"}, "D", broadcasting("Pow")},
 
-      {{"_plus_scalar", "_PlusScalar", "_npi_add_scalar"}, "S", with_scalar("Add")},
-      {{"_minus_scalar", "_MinusScalar", "_npi_subtract_scalar"}, "S", with_scalar("Sub")},
-      {{"_mul_scalar", "_MulScalar", "_npi_multiply_scalar"}, "S", with_scalar("Mul")},
-      {{"_div_scalar", "_DivScalar", "_npi_true_divide_scalar"}, "S", with_scalar("Div")},
-      {{"_power_scalar", "_PowerScalar", "_npi_power_scalar"}, "S", with_scalar("Pow")},
-      {{"_rminus_scalar", "_RMinusScalar", "_npi_rsubtract_scalar"}, "S", scalar_with("Sub")},
-      {{"_rdiv_scalar", "_RDivScalar", "_npi_rtrue_divide_scalar"}, "S", scalar_with("Div")},
+      {{"_plus_scalar", "_PlusScalar"}, "S", with_scalar("Add")},
+      {{"_minus_scalar", "_MinusScalar"}, "S", with_scalar("Sub")},
+      {{"_mul_scalar", "_MulScalar"}, "S", with_scalar("Mul")},
+      {{"_div_scalar", "_DivScalar"}, "S", with_scalar("Div")},
+      {{"_power_scalar", "_PowerScalar"}, "S", with_scalar("Pow")},
+      {{"_rminus_scalar", "_RMinusScalar"}, "S", scalar_with("Sub")},
+      {{"_rdiv_scalar", "_RDivScalar"}, "S", scalar_with("Div")},
       {{"_rpower_scalar", "_RPowerScalar"}, "S", scalar_with("Pow")},
       {{"_maximum_scalar", "_MaximumScalar"}, "S", at_least},
       {{"_minimum_scalar", "_MinimumScalar"}, "S", at_most},
       {{"_contrib_div_sqrt_dim"}, "S", divide_by_root_of_size},
+
+      {{"_npi_add"}, "D", on_floats(broadcasting("Add"))},
+      {{"_npi_subtract"}, "D", on_floats(broadcasting("Sub"))},
+      {{"_npi_multiply"}, "D", on_floats(broadcasting("Mul"))},
+      {{"_npi_true_divide"}, "D", on_floats(broadcasting("Div"))},
+      {{"_npi_add_scalar"}, "S", on_floats(with_scalar("Add"))},
+      {{"_npi_subtract_scalar"}, "S", on_floats(with_scalar("Sub"))},
+      {{"_npi_multiply_scalar"}, "S", on_floats(with_scalar("Mul"))},
+      {{"_npi_true_divide_scalar"}, "S", on_floats(with_scalar("Div"))},
+      {{"_npi_power_scalar"}, "S", on_floats(with_scalar("Pow"))},
+      {{"_npi_rsubtract_scalar"}, "S", on_floats(scalar_with("Sub"))},
+      {{"_npi_rtrue_divide_scalar"}, "S", on_floats(scalar_with("Div"))},
 
       {{"Dropout", "_npx_dropout"}, "S", dropout},
       {{"_copy", "identity", "_npi_copy"}, "S", unary("Identity")},

@@ -113,7 +113,7 @@ void Emitter::infer(const Node& node) {
   for (ValueId& id : copy.outputs) id = builder.add(Value{.name = "y"});
   const Values outputs = alone.main().outputs = copy.outputs;
   builder.add(std::move(copy));
-  alone = onnx_format::infer_shapes(std::move(alone));
+  alone = onnx_format::infer_shapes(std::move(alone), /*follow_arithmetic=*/false);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Value& inferred = alone.values[outputs[i]];
     if (inferred.dtype == DType::Unknown) {
@@ -121,7 +121,8 @@ void Emitter::infer(const Node& node) {
       for (const ValueId id : node.inputs) {
         if (id != kNone && rank(id) >= 0) shapes.push_back(to_text(graph_->values[id].shape.value()));
       }
-      throw error("its attributes and the shapes of its inputs do not fit together ({} of {})", node.op, join_some(shapes));
+      throw error("its attributes and the shapes of its inputs do not fit together ({} of {})", node.op,
+                  join_some(shapes));
     }
     if (inferred.rank() > kMostAxes) throw error("its result has more than {} axes", kMostAxes);
     graph_->values[node.outputs[i]].dtype = inferred.dtype;

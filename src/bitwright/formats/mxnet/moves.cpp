@@ -9,6 +9,8 @@ namespace bitwright::mxnet_format {
 namespace {
 
 constexpr int64_t kMostParts = 10'000;
+/// A code of our own, for the one in MXNet 2 that drops an axis of size 1.
+constexpr int64_t kSkip = std::numeric_limits<int64_t>::min();
 
 /// Follows Reshape's codes along the input's axes, from its end if `reverse`.
 class ShapeCodes {
@@ -19,6 +21,10 @@ class ShapeCodes {
     if (reverse_) std::ranges::reverse(codes);
     for (size_t i = 0; i < codes.size(); ++i) {
       const int64_t code = codes[i];
+      if (code == kSkip) {
+        ++axis_;
+        continue;
+      }
       if (code < -4 || (code == -4 && i + 2 >= codes.size())) throw error("its shape has a malformed code {}", code);
       if (code == 0) copy();
       if (code == -2) copy_rest();
@@ -96,6 +102,14 @@ ValueId reshape(Emitter& e) {
   return e.reshape(e.in(0), {e.list(target)});
 }
 
+/// MXNet 2 has the same codes under other numbers.
+ValueId numpy_reshape(Emitter& e) {
+  static const std::map<int64_t, int64_t> older{{-2, 0}, {-3, kSkip}, {-4, -2}, {-5, -3}, {-6, -4}};
+  Shape codes = e.settings().tuple("newshape");
+  for (int64_t& code : codes) code = older.contains(code) ? older.at(code) : code;
+  return e.reshape(e.in(0), ShapeCodes(e, e.settings().flag("reverse")).lists(codes));
+}
+
 ValueId flatten(Emitter& e) { return e.with_rank(e.op("Flatten", {e.in(0)}), 2); }
 ValueId reshape_like(Emitter& e) {
   for (const char* key : {"lhs_begin", "lhs_end", "rhs_begin", "rhs_end"}) {
@@ -116,7 +130,9 @@ std::optional<Dims> transpose_input(const Site& site) {
   return rank > 0 ? std::optional(Dims(rank)) : std::nullopt;
 }
 
-ValueId swap_axes(Emitter& e) { return e.swap_axes(e.in(0), e.settings().axis("dim1", 0), e.settings().axis("dim2", 0)); }
+ValueId swap_axes(Emitter& e) {
+  return e.swap_axes(e.in(0), e.settings().axis("dim1", 0), e.settings().axis("dim2", 0));
+}
 
 ValueId expand_dims(Emitter& e) { return e.op("Unsqueeze", {e.in(0), e.list({e.settings().axis("axis")})}); }
 
@@ -144,7 +160,9 @@ ValueId concatenate(Emitter& e, int64_t axis) {
 }
 
 ValueId concat(Emitter& e) { return concatenate(e, e.settings().axis("dim", 1)); }
-ValueId concat_parameters(Emitter& e) { return concatenate(e, e.settings().axis("dim", 0)); }
+ValueId concat_rows(Emitter& e) {
+  return concatenate(e, e.settings().axis(e.settings().has("axis") ? "axis" : "dim", 0));
+}
 
 ValueId stack(Emitter& e) {
   const int64_t axis = e.settings().axis("axis", 0);
@@ -192,8 +210,8 @@ ValueId slice(Emitter& e) {
 
 ValueId slice_axis(Emitter& e) {
   const Settings& s = e.settings();
-  return e.op("Slice",
-              {e.in(0), e.list({s.integer("begin", 0)}), e.list({s.integer("end", kToTheEnd)}), e.list({s.axis("axis")})});
+  return e.op("Slice", {e.in(0), e.list({s.integer("begin", 0)}), e.list({s.integer("end", kToTheEnd)}),
+                        e.list({s.axis("axis")})});
 }
 
 ValueId slice_like(Emitter& e) {
@@ -274,15 +292,17 @@ ValueId arange_like(Emitter& e) {
 Operators move_operators() {
   return {
       {{"Reshape", "reshape"}, "V", reshape},
+      {{"_npx_reshape", "_npi_reshape", "_np_reshape"}, "V", numpy_reshape},
       {{"reshape_like"}, "D", reshape_like},
       {{"Flatten", "flatten", "_npx_batch_flatten"}, "D", flatten},
-      {{"transpose"}, "D", transpose, transpose_input},
+      {{"transpose", "_npi_transpose", "_np_transpose"}, "D", transpose, transpose_input},
       {{"SwapAxis", "swapaxes", "_npi_swapaxes"}, "R", swap_axes},
       {{"expand_dims", "_npi_expand_dims"}, "D", expand_dims},
       {{"squeeze"}, "D", squeeze},
       {{"broadcast_axis", "broadcast_axes"}, "R", broadcast_axis},
       {{"Concat", "concat"}, "R", concat},
-      {{"_rnn_param_concat", "_npi_rnn_param_concat"}, "V", concat_parameters},
+      {{"_rnn_param_concat", "_npi_rnn_param_concat"}, "V", concat_rows},
+      {{"_npi_concatenate"}, "R", concat_rows},
       {{"stack", "_npi_stack"}, "D", stack},
       {{"SliceChannel", "split"}, "D", split},
       {{"slice", "crop", "_npx_slice"}, "R", slice},

@@ -77,13 +77,13 @@ class TypeCollector {
 
 }  // namespace
 
-Graph infer_shapes(Graph graph) {
+Graph infer_shapes(Graph graph, bool follow_arithmetic) {
   if (is_too_new(graph)) return graph;
   const Skeleton skeleton = to_proto(sorted(graph), Purpose::Inference);
   for (const auto& large : skeleton.large) large.proto->set_data_location(onnx::TensorProto::EXTERNAL);
   hide_malformed_nodes(*skeleton.model->mutable_graph(), graph.opsets);
   try {
-    const onnx::ShapeInferenceOptions options(/*check_type_val=*/false, /*strict_mode_val=*/0, /*data_prop_val=*/true);
+    const onnx::ShapeInferenceOptions options(/*check_type_val=*/false, /*strict_mode_val=*/0, follow_arithmetic);
     onnx::shape_inference::InferShapes(*skeleton.model, onnx::OpSchemaRegistry::Instance(), options);
   } catch (const std::exception&) {
     return graph;

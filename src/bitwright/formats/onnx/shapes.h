@@ -6,6 +6,7 @@ namespace bitwright::onnx_format {
 
 /// Fills in the types and shapes that libonnx can infer, in every body. What it cannot infer stays as it was, and a
 /// model that it rejects or that is too new for it comes back unchanged. Ids stay valid.
-Graph infer_shapes(Graph graph);
+/// To follow shape arithmetic, libonnx spends memory on each element of every tensor with one axis.
+Graph infer_shapes(Graph graph, bool follow_arithmetic = true);
 
 }  // namespace bitwright::onnx_format
