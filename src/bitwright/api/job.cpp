@@ -5,6 +5,7 @@
 #include "bitwright/algorithms/prepare_onnx.h"
 #include "bitwright/api/checkpoints.h"
 #include "bitwright/api/halves.h"
+#include "bitwright/api/target_options.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/tflite/prepare.h"
 #include "bitwright/plan/ends.h"
@@ -77,12 +78,16 @@ Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Moni
   if (const auto broken = structural_violations(as_written(job.model), rules); !broken.empty()) {
     throw error("{} cannot meet the rules of the target {}: {}", job.model.name, job.target.name, join_some(broken));
   }
-  if (recipe.precision.empty()) {
+  job.recipe.ranges = lower_case(trim(recipe.ranges));
+  job.recipe.activation_type = lower_case(trim(recipe.activation_type));
+  if (recipe.precision.empty() && has_own_ranges(job.recipe)) job.recipe.precision = "int8";
+  if (job.recipe.precision.empty()) {
     if (!has_data && job.target.integer_only) throw error("the target {} needs samples; give --data", job.target.name);
     job.recipe.precision = has_data ? "int8" : "w8";
     if (!has_data) job.report.notes.emplace_back("without --data only the weights are quantized, which is not faster");
   }
   take_half_options(job);
+  job.target = with_options(job.target, job.recipe, named_precisions(job));
   job.report.model = job.model.name;
   job.report.target = job.target.name;
   job.report.precision = job.target.precision(job.recipe.precision).name;
@@ -132,11 +137,10 @@ Choices choices_for(const Job& job, const Graph& graph) {
 
 RangeMethod range_method(const Recipe& recipe) {
   using enum RangeMethod::Kind;
-  static const std::map<std::string, RangeMethod::Kind> kinds{{"auto", Auto},
-                                                              {"mse", LeastError},
-                                                              {"minmax", MinMax},
-                                                              {"percentile", Percentile},
-                                                              {"moving-average", MovingAverage}};
+  static const std::map<std::string, RangeMethod::Kind> kinds{
+      {"auto", Auto},       {"mse", LeastError},        {"minmax", MinMax},
+      {"entropy", MinMax},  // These two leave fit() no activation to decide.
+      {"run-time", MinMax}, {"percentile", Percentile}, {"moving-average", MovingAverage}};
   const std::vector<std::string> parts = split(lower_case(recipe.ranges), ':');
   RangeMethod method{kinds.at(parts[0])};
   if (parts.size() > 1) std::from_chars(parts[1].data(), parts[1].data() + parts[1].size(), method.percentile);

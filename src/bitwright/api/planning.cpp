@@ -3,6 +3,7 @@
 #include "bitwright/algorithms/calibrate.h"
 #include "bitwright/algorithms/choose_forms.h"
 #include "bitwright/algorithms/round_weights.h"
+#include "bitwright/api/activation_ranges.h"
 #include "bitwright/api/halves.h"
 #include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
@@ -42,12 +43,14 @@ class Planner {
     job_.report.calibration_samples = own_.stats.samples;
     const RangeMethod method = range_method(job_.recipe);
     const bool has_data = samples_.count > 0 || own_.stats.samples > 0;
-    // A method that the user names is about the tensors as they are.
-    const bool smooths = has_data && method.kind == RangeMethod::Kind::Auto && job_.recipe.placement != "full" &&
-                         !job_.target.integer_only && tune("SMOOTH", 1) > 0;
+    // A method that the user names is about the tensors as they are, and so is a table.
+    const bool has_table = !job_.recipe.range_table.empty() || !job_.recipe.save_range_table.empty();
+    const bool smooths = has_data && !has_table && method.kind == RangeMethod::Kind::Auto &&
+                         job_.recipe.placement != "full" && !job_.target.integer_only && tune("SMOOTH", 1) > 0;
     const bool refines =
         job_.recipe.effort != "fast" && !has_only_floats(job_) && (samples_.count > 0 || !own_.stats.patches.empty());
     own_.graph = refines ? with_biases(prepare(job_), job_.format()) : prepare(job_);
+    ranges_ = std::make_unique<ActivationRanges>(job_, own_.graph, has_data);
 
     settle(Stages{method.needs_histograms(), smooths, refines && samples_.count > 0});
     if (smooths && !dense_groups(own_.graph, job_.format(), own_.plan).empty()) {
@@ -57,6 +60,7 @@ class Planner {
                                   a_few(job_, samples_, samples_.count), refines, job_.workers));
       own_.plan = assign(own_.graph, job_.format(), job_.target, own_.choices);
     }
+    ranges_->finish(own_, samples_, job_.report);
     append(job_.report.warnings, warnings_);
     append(job_.report.notes, notes_);
     plan_halves(job_, own_, samples_);
@@ -71,7 +75,7 @@ class Planner {
     prefer_float_outputs(own_.choices, own_.graph, job_.format(), job_.target);
     const Choices wanted = own_.choices;
     for (bool settled = false; !settled;) {
-      own_.plan = assign(own_.graph, job_.format(), job_.target, own_.choices);
+      own_.plan = ranges_->assign(own_.graph, own_.choices);
       if (job_.target.integer_only) require_integer(job_, own_.graph, own_.plan);
       if (stages) complete(unmet(needs_of(own_.graph, job_.format(), own_.plan, *stages), own_.stats));
       const auto avoided = avoid_unusable_values(own_.choices, own_.graph, own_.plan, own_.stats);
@@ -84,7 +88,7 @@ class Planner {
   }
 
   void complete(const Needs& needs) {
-    if (needs.empty()) return;
+    if (needs.empty() || (samples_.count == 0 && ranges_->at_run_time())) return;
     if (samples_.count == 0) {
       throw error("{}: the range of '{}' is not known; give samples with --data, or choose --precision w8",
                   job_.model.name, needs.begin()->first);
@@ -99,6 +103,7 @@ class Planner {
   Job& job_;
   const Samples& samples_;
   Planned own_;
+  std::unique_ptr<ActivationRanges> ranges_;
   std::vector<std::string> warnings_;
   std::vector<std::string> notes_;
 };

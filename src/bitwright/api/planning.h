@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bitwright/api/job.h"
+#include "bitwright/plan/range_table.h"
 
 namespace bitwright {
 
@@ -11,6 +12,7 @@ struct Planned {
   Plan plan;  ///< Without scales.
   Stats stats;
   bool calibrated = false;  ///< Whether that took samples.
+  RangeTable table;         ///< If the recipe saves one.
 };
 
 /// Adds its notes and warnings to the job's report.

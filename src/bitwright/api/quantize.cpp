@@ -1,5 +1,6 @@
 // The main job, and its first half on its own.
 #include "bitwright/algorithms/calibrate.h"
+#include "bitwright/api/activation_ranges.h"
 #include "bitwright/api/check.h"
 #include "bitwright/api/checkpoints.h"
 #include "bitwright/api/model_samples.h"
@@ -7,6 +8,7 @@
 #include "bitwright/api/refine.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/format.h"
+#include "bitwright/formats/onnx/run_time_weights.h"
 
 namespace bitwright {
 
@@ -51,8 +53,9 @@ void describe_decisions(Job& job, const Graph& graph, const Plan& plan) {
 }
 
 /// The lowered graph. The float one that it was made from ends with this function.
-Graph build(Job& job, const SampleSplit& samples) {
-  auto [graph, choices, plan, stats, calibrated] = make_plan(job, samples.calibration());
+Graph build(Job& job, const SampleSplit& samples, RangeTable& table) {
+  auto [graph, choices, plan, stats, calibrated, ranges] = make_plan(job, samples.calibration());
+  table = std::move(ranges);
   samples.describe(job.report, calibrated);
   if (calibrated && !samples.held_out() && !job.recipe.no_check) {
     job.report.warnings.emplace_back(
@@ -60,9 +63,13 @@ Graph build(Job& job, const SampleSplit& samples) {
   }
   std::ranges::copy(dead_values(graph, plan, stats), std::back_inserter(job.report.warnings));
   describe_decisions(job, graph, plan);
+  const Graph floats = job.recipe.convert_at_run_time ? graph : Graph{};
   Graph typed = refining(job) && !stats.patches.empty() ? refine(job, graph, plan, stats, samples)
                                                         : quantize_quickly(job, std::move(graph), plan, stats);
   job.workers.poll();
+  if (job.recipe.convert_at_run_time && job.format().name == "onnx") {
+    return onnx_format::with_run_time_weights(job.format().lower(typed, job.target), typed, floats);
+  }
   return job.format().lower(std::move(typed), job.target);
 }
 
@@ -75,14 +82,17 @@ Result quantize(const Model& model, const Data& data, const Recipe& recipe, cons
   }
   Job job = open_job(model, recipe, given(data) || !recipe.stats.empty(), monitor);
   require_reportable(recipe, job.files);
+  require_table_saveable(job);
   const SampleSplit samples(job, data, eval_data);
   take_shapes(job.model, samples.evaluation(), job.target);
   // A bad sample should stop the job before the long part, not after it.
   job.workers.for_each("", samples.evaluation().count, [&](size_t index) { samples.evaluation().read(index); });
 
-  Graph lowered = build(job, samples);
+  RangeTable table;
+  Graph lowered = build(job, samples, table);
   check(job, lowered, samples.evaluation());
   conclude(job.report, recipe);
+  if (!recipe.save_range_table.empty()) write_range_table(table, recipe.save_range_table);
   return Result(std::make_shared<Result::State>(
       Result::State{&job.format(), std::move(lowered), {recipe.external_data}, job.files, std::move(job.report)}));
 }
@@ -91,6 +101,7 @@ size_t calibrate(const Model& model, const Data& data, const Path& output, const
                  const Monitor& monitor) {
   if (!given(data)) throw usage_error("calibrating needs samples; give --data");
   Job job = open_job(model, recipe, true, monitor);
+  if (job.recipe.ranges == "run-time") throw usage_error("--ranges run-time needs no statistics; give it to quantize");
   require_distinct(output, job.files);
   require_writable(output);
   const Samples samples = samples_for(job.model, data, recipe, job.workers);

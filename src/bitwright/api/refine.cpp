@@ -9,6 +9,7 @@
 #include "bitwright/plan/assign.h"
 #include "bitwright/plan/clip.h"
 #include "bitwright/plan/dense_groups.h"
+#include "bitwright/plan/given_ranges.h"
 #include "bitwright/plan/halves.h"
 #include "bitwright/plan/spare_channels.h"
 
@@ -40,6 +41,7 @@ void round_in_groups(Graph& rounded, Plan& fitted, const Job& job, const Graph& 
 /// Whether any activation is codes on its way between nodes, and not only inside the kernel of a dense group.
 bool has_integer_chains(const Graph& graph, const Format& format, const Plan& plan) {
   std::vector<ValueId> values = observed_values(graph, plan);
+  std::ranges::copy(pinned_values(graph, plan), std::back_inserter(values));
   for (const DenseGroup& group : dense_groups(graph, format, plan)) {
     for (const ValueId id : group.inputs) std::erase(values, id);
   }

@@ -115,7 +115,7 @@ class Assigner {
     const Scheme& scheme = placed.precision->activations.value();
     const std::vector<int> inputs = quantized_inputs(id);
     for (const int i : inputs) plan_.at[Port::input(id, i)] = quantizer_of(graph_.nodes[id].inputs[i], scheme);
-    if (placed.rule->float_output || inputs.empty()) return;
+    if (placed.rule->float_output || writes_floats(id) || inputs.empty()) return;
     if (placed.traits.kind == OpKind::Recurrent) return assign_states(id, scheme);
 
     const QuantizerId common = placed.rule->scale == OpRule::Scale::Same ? unite_inputs(id, inputs) : kNone;
@@ -130,6 +130,21 @@ class Assigner {
       write(Port::output(last, i), value, common != kNone ? common : sets_.add(own));
       if (placed.rule->scale == OpRule::Scale::Shared) share_with_inputs(id, inputs, value);
     }
+    // Symmetric codes cannot saturate in a clamp's place, and a runtime that looks for a conversion right after the
+    // node would run it in float. Rounding before the clamp as well changes nothing.
+    if (last != id && scheme.symmetric && target_.requantizes_float_layers) {
+      plan_.at[Port::output(id, 0)] = plan_.at[Port::input(last, 0)] = plan_.at.at(Port::output(last, 0));
+    }
+  }
+
+  bool writes_floats(NodeId id) const { return !choices_.float_outputs.empty() && choices_.float_outputs[id]; }
+
+  /// Whether an input has a range by the user's table that says more than its node's output has.
+  bool keeps_own_range(ValueId input, ValueId output) const {
+    const auto own = choices_.ranges.find(input);
+    const auto common = choices_.ranges.find(output);
+    const auto none = choices_.ranges.end();
+    return own != none && (own->second.listed || common == none || !common->second.listed);
   }
 
   /// Gives all inputs one quantizer. One whose scale is not free to change is converted instead.
@@ -151,7 +166,8 @@ class Assigner {
       const QuantizerId own = plan_.at[Port::input(id, i)];
       const auto* observed = std::get_if<Observed>(&sets_[own].source);
       const bool alone = observed != nullptr && observed->values == std::vector{value};
-      if (alone && uses_.only_reader(value) == id && bounds_[value] == bounds_[output]) {
+      if (alone && uses_.only_reader(value) == id && bounds_[value] == bounds_[output] &&
+          !keeps_own_range(value, output)) {
         sets_.absorb(written_[output], own);
       }
     }
@@ -187,7 +203,7 @@ class Assigner {
     if (placed.precision->dynamic && graph_.constant(node.inputs[data.index]) == nullptr) {
       plan_.at[data] = sets_.add({{Scheme{}}, Dynamic{}});
     }
-    if (!placed.integer() || is_float(placed.precision->bias)) return;
+    if (!placed.integer() || is_float(placed.precision->bias) || writes_floats(id)) return;
     for (const int i : traits.all(node, Role::Bias)) {
       const int partner = traits.bias_weights.contains(i) ? traits.bias_weights.at(i) : traits.find(Role::Weight);
       const QuantizerId weight = plan_.at.at(Port::input(id, partner));

@@ -2,6 +2,7 @@
 
 #include "bitwright/ir/uses.h"
 #include "bitwright/plan/assign.h"
+#include "bitwright/plan/given_ranges.h"
 #include "bitwright/plan/shared_matrices.h"
 
 namespace bitwright {
@@ -92,6 +93,11 @@ class Floors {
     for (size_t c = 0; c < rows.size(); ++c) raise((*groups)[c], largest > 0 ? rows[c].magnitude() / largest : 1);
   }
 
+  void hold_still(ValueId value) {
+    if (!map_.labels[value]) return;
+    for (const int32_t group : map_.labels[value].values<int32_t>()) raise(group, 1);
+  }
+
   /// A group that no tensor spoke for stays as it is.
   std::vector<float> take(float strength) {
     std::ranges::replace(factors_, 0.0F, 1.0F);
@@ -102,11 +108,6 @@ class Floors {
  private:
   void raise(int32_t group, float factor) {
     if (group != kNone) factors_[group] = std::max(factors_[group], std::clamp(factor, kSmallestFactor, 1.0F));
-  }
-
-  void hold_still(ValueId value) {
-    if (!map_.labels[value]) return;
-    for (const int32_t group : map_.labels[value].values<int32_t>()) raise(group, 1);
   }
 
   const Graph& graph_;
@@ -135,6 +136,7 @@ Equalisation equalise(const Graph& graph, const Format& format, const Plan& plan
   Equalisation result{map_channels(graph, format, shape_of, fixed_nodes(graph, format, plan))};
   const Uses uses(graph);
   Floors floors(graph, result.map);
+  for (const ValueId id : pinned_values(graph, plan)) floors.hold_still(id);
   for (const Quantizer& quantizer : plan.quantizers) {
     const std::vector<ValueId> values = observed_values(graph, quantizer);
     Range room;

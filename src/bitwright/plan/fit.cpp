@@ -19,6 +19,18 @@ Range estimate(const ValueStats& seen, const Scheme& scheme, const RangeMethod& 
   }
 }
 
+Range observed_range(const Quantizer& quantizer, const Graph& graph, const Stats& stats, const RangeMethod& method) {
+  Range range;
+  for (const ValueId id : observed_values(graph, quantizer)) {
+    const ValueStats& seen = stats.values.at(graph.values[id].name);
+    const bool whole = method.kind == RangeMethod::Kind::Auto && std::ranges::count(graph.main().inputs, id) > 0;
+    const Range own = whole ? seen.range : estimate(seen, quantizer.encoding.scheme, method);
+    // A percentile of a sparse tensor can be nothing but zeros.
+    range = range.hull(own.magnitude() > 0 ? own : seen.range);
+  }
+  return range;
+}
+
 Encoding fit_observed(const Quantizer& quantizer, const Graph& graph, const Stats& stats, const RangeMethod& method,
                       Range given) {
   const Scheme& scheme = quantizer.encoding.scheme;
@@ -26,19 +38,9 @@ Encoding fit_observed(const Quantizer& quantizer, const Graph& graph, const Stat
   if (!scheme.granularity.per_tensor()) {
     return encode(scheme, block_ranges(graph.values[values.at(0)].data, scheme.granularity));
   }
-  Range range = given;
+  Range range = given.empty() ? observed_range(quantizer, graph, stats, method) : given;
   for (const ValueId id : values) {
-    const Value& value = graph.values[id];
-    if (value.data) {
-      range = range.hull(block_ranges(value.data, {}).at(0));
-      continue;
-    }
-    if (!given.empty()) continue;
-    const ValueStats& seen = stats.values.at(value.name);
-    const bool whole = method.kind == RangeMethod::Kind::Auto && std::ranges::count(graph.main().inputs, id) > 0;
-    const Range own = whole ? seen.range : estimate(seen, scheme, method);
-    // A percentile of a sparse tensor can be nothing but zeros.
-    range = range.hull(own.magnitude() > 0 ? own : seen.range);
+    if (const Tensor* data = graph.constant(id)) range = range.hull(block_ranges(*data, {}).at(0));
   }
   return confined(encode(scheme, {range.intersection(quantizer.bounds)}), quantizer.bounds);
 }
@@ -78,6 +80,13 @@ Plan fit(Plan plan, const Graph& graph, const Stats& stats, const RangeMethod& m
   }
   fit_biases(plan, graph);
   return plan;
+}
+
+std::vector<Range> observed_ranges(const Plan& plan, const Graph& graph, const Stats& stats,
+                                   const RangeMethod& method) {
+  std::vector<Range> ranges;
+  for (const Quantizer& quantizer : plan.quantizers) ranges.push_back(observed_range(quantizer, graph, stats, method));
+  return ranges;
 }
 
 void fit_biases(Plan& plan, const Graph& graph) {

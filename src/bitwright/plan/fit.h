@@ -23,6 +23,9 @@ struct RangeMethod {
 /// raised where its bias would otherwise leave too little of the accumulator.
 Plan fit(Plan plan, const Graph& graph, const Stats& stats, const RangeMethod& method);
 
+/// By quantizer: the range that fit() would find for the activations that it observes; empty if there are none.
+std::vector<Range> observed_ranges(const Plan& plan, const Graph& graph, const Stats& stats, const RangeMethod& method);
+
 /// The last part of fit(), to repeat after weights' scales or biases have changed.
 void fit_biases(Plan& plan, const Graph& graph);
 

@@ -62,7 +62,9 @@ std::string obstacle_of(const Graph& graph, const Node& node, const Placed& plac
     return fmt::format("the target has no {} kernel for it", to_text(type));
   }
   if (placed.rule->when == OpRule::When::Full && !choices.full_placement) {
-    return "it loses too much as integers; --placement full includes it";
+    const bool clamps = traits.kind == OpKind::Clamp;
+    return fmt::format("{}; --placement full includes it",
+                       clamps ? "no integer kernel absorbs it" : "it loses too much as integers");
   }
   const auto narrow = [&](int64_t channels) { return channels < placed.rule->min_channels && channels % 8 != 0; };
   if (traits.kind == OpKind::Layer && (narrow(traits.input_channels) || narrow(traits.output_channels))) {
@@ -135,6 +137,7 @@ std::vector<bool> before_large_layers(const Graph& graph, const std::vector<Plac
 /// A tiny layer after the last large one, whose input is float anyway, is decoding: as integers it would only round.
 void leave_tiny_tails(const Graph& graph, std::vector<Placed>& all) {
   const std::vector<bool> in_body = before_large_layers(graph, all);
+  if (std::ranges::count(in_body, true) == 0) return;
   std::vector<bool> after_layer(graph.values.size());
   std::vector<bool> from_float(graph.values.size());
   for (NodeId id = 0; id < graph.node_count(); ++id) {

@@ -92,6 +92,12 @@ Precision precision_of(const std::string& name, const Json& json) {
   if (const Json* activations = fields.find("activations")) {
     precision.activations = scheme_of(*activations, fmt::format("the activations of '{}'", name));
   }
+  for (const Json& other : fields.get<std::vector<Json>>("other_activations")) {
+    const Scheme& scheme =
+        precision.other_activations.emplace_back(scheme_of(other, fmt::format("the other_activations of '{}'", name)));
+    if (bits_of(scheme.type) != 8) throw error("the other_activations of '{}' must be int8 or uint8", name);
+  }
+  if (!precision.activations) precision.other_activations.clear();
   precision.weights = scheme_of(fields.get<Json>("weights"), fmt::format("the weights of '{}'", name));
   precision.computes = fields.get("computes", false);
   precision.any_weights = fields.get("any_weights", false);

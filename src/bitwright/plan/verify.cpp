@@ -29,6 +29,11 @@ bool fits(const Encoding& encoding, const Scheme& scheme) {
          });
 }
 
+bool takes_activations(const Precision& precision, const Encoding& encoding) {
+  return (precision.activations && fits(encoding, *precision.activations)) ||
+         std::ranges::any_of(precision.other_activations, [&](const Scheme& other) { return fits(encoding, other); });
+}
+
 bool codes_fit(const Tensor& codes, const Scheme& scheme) {
   if (scheme.bits == bits_of(scheme.type) && !scheme.narrow) return true;
   const auto inside = [low = scheme.lowest(), high = scheme.highest()](auto code) {
@@ -114,7 +119,7 @@ class Verifier {
       report(value, "an activation must have one scale");
     } else if (!ends_.contains(id) && uses_.producer(id) != kNone &&
                std::ranges::none_of(target_.precisions, [&](const Precision& precision) {
-                 return precision.activations && fits(encoding, *precision.activations);
+                 return takes_activations(precision, encoding);
                })) {
       const bool has_type = std::ranges::any_of(target_.precisions, [&](const Precision& precision) {
         return precision.activations && precision.activations->type == encoding.scheme.type;
@@ -153,7 +158,7 @@ class Verifier {
           bits_of(weight.dtype) == bits_of(precision.weights.type)) {
         match = &precision;
       }
-      if (activations ? input == nullptr || is_dynamic || !fits(*input, *activations) : is_static) continue;
+      if (activations ? input == nullptr || is_dynamic || !takes_activations(precision, *input) : is_static) continue;
       const Scheme scheme = precision.any_weights ? Scheme::of(precision.weights.type) : precision.weights;
       // Fewer bits of a type that is listed already allow nothing more.
       if (types.insert(scheme.type).second || scheme.bits == bits_of(scheme.type)) allowed.push_back(describe(scheme));
@@ -180,6 +185,8 @@ class Verifier {
     }
     if (match->dynamic) return;
     check_bias(node, operand(node, traits, Role::Bias), *input, encoding, match->bias);
+    // One that was lifted from several ops had a kernel of its own.
+    if (!node.absorbed.empty() && target_.float_fallback) return;
     if (rule != nullptr && !rule->float_output && output_encoding(node, *rule) == nullptr) {
       report(node, "the target's integer kernel needs a quantized output");
     }

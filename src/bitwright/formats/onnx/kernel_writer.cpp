@@ -89,6 +89,13 @@ std::vector<ValueId> KernelWriter::constants(const std::string& name, const Pack
   return ids;
 }
 
+Encoding as_unsigned(Encoding encoding) {
+  const int64_t shift = -Scheme::of(encoding.scheme.type).lowest();
+  for (int64_t& zero : encoding.zero_point) zero += shift;
+  encoding.scheme = {.type = DType::UInt8, .granularity = encoding.scheme.granularity};
+  return encoding;
+}
+
 bool has_zero_points(const Encoding& encoding) {
   return std::ranges::any_of(encoding.zero_point, [](int64_t zero) { return zero != 0; });
 }

@@ -56,6 +56,8 @@ class KernelWriter {
 };
 
 bool has_zero_points(const Encoding& encoding);
+/// An 8-bit encoding as uint8, with the same grid.
+Encoding as_unsigned(Encoding encoding);
 
 /// The steps of lower(), in order. Each leaves the nodes that are best spelled with DequantizeLinear.
 void lower_layers(Graph& graph, const Target& target);

@@ -58,6 +58,17 @@ void replace_with_conversion(Node& node, ValueId from) {
   node.body = body;
 }
 
+/// Weights that the runtime quantizes as it loads them count as stored codes.
+void quantize_constants(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    const Tensor* data = is_linear(node, "QuantizeLinear") ? graph.constant(node.inputs[0]) : nullptr;
+    const std::optional<Encoding> encoding = data != nullptr ? encoding_of(graph, node, node.outputs[0]) : std::nullopt;
+    if (!encoding) continue;
+    graph.values[node.outputs[0]].set_data(quantize(data->cast(DType::Float32), *encoding));
+    node.remove();
+  }
+}
+
 void lift_quantize(Graph& graph, const Uses& uses, NodeId id) {
   Node& node = graph.nodes[id];
   const ValueId real = node.inputs[0];
@@ -65,11 +76,7 @@ void lift_quantize(Graph& graph, const Uses& uses, NodeId id) {
   const std::optional<Encoding> encoding = encoding_of(graph, node, codes);
   if (!encoding) return;
   const NodeId producer = uses.producer(real);
-  if (const Tensor* data = graph.constant(real)) {
-    graph.values[codes].set_data(quantize(data->cast(DType::Float32), *encoding));
-    node.remove();
-  } else if (producer != kNone && uses.only_reader(real) == id &&
-             !is_linear(graph.nodes[producer], "DequantizeLinear")) {
+  if (producer != kNone && uses.only_reader(real) == id && !is_linear(graph.nodes[producer], "DequantizeLinear")) {
     if (graph.nodes[producer].name.empty()) graph.nodes[producer].name = graph.label(graph.nodes[producer]).name;
     std::ranges::replace(graph.nodes[producer].outputs, real, codes);
     node.remove();
@@ -116,6 +123,7 @@ ValueId lift_dequantize(Builder& builder, const Uses& uses, NodeId id) {
 Graph lift(Graph stored) {
   Graph graph = infer_shapes(std::move(stored));
   inline_constants(graph);
+  quantize_constants(graph);
   fold_layouts(graph);
   lift_tables(graph);
   const Uses uses(graph);

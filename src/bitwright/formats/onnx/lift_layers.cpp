@@ -41,11 +41,15 @@ class LayerLifter {
     return quantize.outputs == std::vector{codes, scale, zero_point} ? quantize.input(0) : kNone;
   }
 
-  /// kNone unless they are constants, with a scale per column or just one.
-  ValueId weight(ValueId codes, ValueId scale, ValueId zero_point) {
+  /// kNone unless they are constants, with a scale per column or filter, or just one.
+  ValueId weight(ValueId codes, ValueId scale, ValueId zero_point, bool convolves = false) {
     if (zero_point != kNone && !in_.constant(zero_point)) return kNone;
     const Tensor data = in_.constant(codes);
-    auto value = KernelReader::encoded(data, in_.constant(scale), in_.constant(zero_point), data.rank() == 2 ? 1 : -1);
+    const Tensor scales = in_.constant(scale);
+    const bool per_filter =
+        convolves && scales.rank() >= 2 && scales.rank() + 1 == data.rank() && scales.shape()[0] == scales.size();
+    const int axis = data.rank() == 2 ? 1 : -1;
+    auto value = KernelReader::encoded(data, scales, in_.constant(zero_point), per_filter ? 0 : axis);
     return value && data.rank() >= 2 ? in_.add(std::move(*value), codes, {scale, zero_point}) : kNone;
   }
 
@@ -71,10 +75,14 @@ class LayerLifter {
       const Node scales = in_.producer(scale, "Mul");
       for (const int own : {0, 1}) {
         const ValueId real = dynamic_source(layer.input(0), scales.input(own), layer.input(2));
-        const ValueId codes = real != kNone ? weight(layer.input(1), scales.input(1 - own), layer.input(3)) : kNone;
+        const bool convolves = layer.op == "ConvInteger";
+        const bool is_static = convolves && layer.input(0) != kNone &&
+                               has_encoding(layer.input(0), in_.constant(scales.input(own)), layer.input(2));
+        if (real == kNone && !is_static) continue;
+        const ValueId codes = weight(layer.input(1), scales.input(1 - own), layer.input(3), convolves);
         if (codes == kNone) continue;
-        layer.op = layer.op == "ConvInteger" ? "Conv" : "MatMul";
-        layer.inputs = {dynamic(real, node.body), codes};
+        layer.op = convolves ? "Conv" : "MatMul";
+        layer.inputs = {is_static ? layer.inputs[0] : dynamic(real, node.body), codes};
         return in_.replace(id, std::move(layer));
       }
     }

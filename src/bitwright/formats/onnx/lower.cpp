@@ -174,7 +174,7 @@ class Lowerer {
     if (traits.kind == OpKind::Layer && codes_of(inputs[0]) != kNone && graph_.values[inputs[1]].dtype == DType::Int4) {
       inputs[1] = widened(inputs[1]);
     }
-    const bool takes_codes = graph_.nodes[id].op == "MatMulIntegerToFloat";
+    const bool takes_codes = graph_.nodes[id].op == "MatMulIntegerToFloat" || graph_.nodes[id].is("ConvInteger");
     for (size_t i = 0; i < inputs.size(); ++i) {
       const ValueId codes = codes_of(inputs[i]);
       if (codes != kNone) inputs[i] = takes_codes || traits.roles[i] == Role::ShapeOnly ? codes : real_of(inputs[i]);

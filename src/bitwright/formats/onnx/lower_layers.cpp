@@ -13,6 +13,9 @@ constexpr int64_t kIntegerAccuracyLevel = 4;
 
 bool is_static(const Value& value) { return !value.data && value.encoding && !value.encoding->dynamic(); }
 bool is_product(const Node& node) { return node.is("MatMul") || node.is("Gemm"); }
+bool has_one_zero_point(const Encoding& encoding) {
+  return std::ranges::min(encoding.zero_point) == std::ranges::max(encoding.zero_point);
+}
 bool has_rows_of_outputs(const Node& node) { return node.get<int64_t>("transB") != 0; }
 
 class LayerLowerer {
@@ -49,6 +52,7 @@ class LayerLowerer {
     const Value& input = graph_.values[node.inputs[0]];
     const bool reads_floats = !input.encoding;
     const bool has_codes = graph_.values[node.inputs[1]].encoding.has_value();
+    if (writes_float_sums(node, traits)) return lower_integer(node, static_codes(node.inputs[0]));
     if (!is_product(node)) {
       const bool folds = out_.tuned() && reads_floats && (traits.kind == OpKind::Recurrent || !any_static_);
       for (const int i : traits.all(node, Role::Weight)) {
@@ -87,9 +91,22 @@ class LayerLowerer {
 
   bool has_integer_kernel(const Node& node, const Traits& traits) const {
     if (traits.kind != OpKind::Layer || !traits.obstacle.empty() || !has_byte_weights(node, traits)) return false;
-    if (is_product(node)) return true;
-    return node.is("Conv") && node.input(2) == kNone &&
-           graph_.values[node.inputs[1]].encoding.value().scale.size() == 1;
+    return is_product(node) ||
+           (node.is("Conv") && (has_one_zero_point(graph_.values[node.inputs[1]].encoding.value())));
+  }
+
+  /// Whether it is a convolution of codes with no range for its result, on a target whose dynamic form serves for that.
+  bool writes_float_sums(const Node& node, const Traits& traits) const {
+    const auto takes = [](const Precision& own) { return own.dynamic && std::ranges::count(own.ops, "Conv") > 0; };
+    const Value& input = graph_.values[node.inputs[0]];
+    if (!node.is("Conv") || !is_static(input) || bits_of(input.dtype) != 8 || !has_integer_kernel(node, traits) ||
+        std::ranges::none_of(out_.target().precisions, takes)) {
+      return false;
+    }
+    const auto is_codes = [&](ValueId id) { return id != kNone && graph_.values[id].encoding.has_value(); };
+    const NodeId next = out_.uses().only_reader(node.outputs.at(0));
+    const bool clamps = next != kNone && onnx_format::traits(graph_, graph_.nodes[next]).kind == OpKind::Clamp;
+    return !is_codes(node.input(2)) && !is_codes((clamps ? graph_.nodes[next] : node).outputs.at(0));
   }
 
   Value oriented(const Node& node, bool rows_of_outputs) const {
@@ -113,6 +130,34 @@ class LayerLowerer {
     return entry->second;
   }
 
+  /// Unsigned, as ConvInteger is then exact on every CPU, in whatever order it sums. The scales lie along the channels.
+  Codes filters_of(const Node& node) {
+    const auto [entry, is_new] = weights_.try_emplace({node.inputs[1], false});
+    if (!is_new) return entry->second;
+    const Value weight = graph_.values[node.inputs[1]];
+    const Encoding encoding = as_unsigned(weight.encoding.value());
+    const Tensor codes = quantize(dequantize(weight.data, weight.encoding.value()), encoding);
+    const Shape shape = encoding.scale.size() > 1 ? along_channels(weight.data) : Shape{};
+    return entry->second = {out_.constant(weight.name + "_codes", codes),
+                            out_.constant(weight.name + "_scale", Tensor(shape, encoding.scale)),
+                            out_.constant(weight.name + "_zero_point",
+                                          Tensor::scalar(encoding.zero_point.at(0)).cast(DType::UInt8))};
+  }
+
+  /// The shape in which a number per filter meets a convolution's output.
+  static Shape along_channels(const Tensor& filters) {
+    Shape shape(filters.rank() - 1, 1);
+    shape[0] = filters.shape()[0];
+    return shape;
+  }
+
+  Codes static_codes(ValueId id) {
+    const Value input = graph_.values[id];
+    const Encoding& encoding = input.encoding.value();
+    return {id, out_.constant(input.name + "_scale", Tensor::scalar(encoding.scale.at(0))),
+            out_.constant(input.name + "_zero_point", Tensor::scalar(encoding.zero_point.at(0)).cast(input.dtype))};
+  }
+
   ValueId rows_of(const Node& node, ValueId input) {
     return node.get<int64_t>("transA") != 0 ? out_.op("Transpose", {input}) : input;
   }
@@ -132,7 +177,15 @@ class LayerLowerer {
       const ValueId rows = rows_of(node, source_of(node.inputs[0]));
       out_.add({"DynamicQuantizeLinear", {rows}, {input.codes, input.scale, input.zero_point}});
     }
-    const Codes weight = weights_of(node);
+    lower_integer(node, input);
+  }
+
+  void lower_integer(Node node, Codes input) {
+    if (const Tensor* bias = graph_.constant(node.input(2)); bias != nullptr && !is_product(node)) {
+      const Tensor shaped = bias->reshaped(along_channels(graph_.values[node.inputs[1]].data));
+      node.inputs[2] = out_.constant(graph_.values[node.inputs[2]].name + "_shaped", shaped);
+    }
+    const Codes weight = is_product(node) ? weights_of(node) : filters_of(node);
     std::vector operands{input.codes, weight.codes, input.zero_point};
     if (weight.zero_point != kNone) operands.push_back(weight.zero_point);
     const ValueId scale = out_.op("Mul", {input.scale, weight.scale});
@@ -164,14 +217,11 @@ class LayerLowerer {
       if (graph_.values[bias].rank() <= 2 && !graph_.values[add.outputs.at(0)].encoding) graph_.nodes[sum].op = "Sum";
       return false;
     }
-    const Encoding& encoding = input.encoding.value();
     const Codes weight = weights_of(node);
-    const ValueId scale = out_.constant(input.name + "_scale", Tensor::scalar(encoding.scale.at(0)));
-    const ValueId zero =
-        out_.constant(input.name + "_zero_point", Tensor::scalar(encoding.zero_point.at(0)).cast(input.dtype));
+    const auto [codes, scale, zero] = static_codes(node.inputs[0]);
     graph_.nodes[sum].remove();
     out_.replace({.op = "MatMulIntegerToFloat",
-                  .inputs = {node.inputs[0], weight.codes, scale, weight.scale, zero, weight.zero_point, bias},
+                  .inputs = {codes, weight.codes, scale, weight.scale, zero, weight.zero_point, bias},
                   .outputs = add.outputs,
                   .name = node.name,
                   .domain = std::string(kMicrosoft),

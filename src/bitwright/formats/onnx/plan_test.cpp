@@ -137,7 +137,7 @@ TEST_F(Verifying, TheWholeModel) {
 TEST_F(Verifying, Activations) {
   breaks("positive, finite", [&] { operand(0).encoding->scale[0] = NAN; });
   breaks("must have one scale", [&] { result(3).encoding->scale = {1, 1}; });
-  breaks("no activations of", [&] { result(3).encoding->scheme = Scheme::of(DType::Int8); });
+  breaks("no activations of", [&] { result(3).encoding->scheme = Scheme::of(DType::Int32); });
   breaks("share one scale", [&] { result(2).encoding->scale[0] *= 2; });
   breaks("must have scale 0.00390625", [&] { result(3).encoding->scale[0] *= 2; });
   breaks("needs a quantized output", [&] { result(1).encoding.reset(); });
