@@ -27,13 +27,11 @@ void choose_activations(Target& target, const Recipe& recipe, const Named& named
   const std::string& wanted = recipe.activation_type;
   // "auto" starts from uint8, and then gives int8 to what is negative.
   const DType type = wanted == "int8" ? DType::Int8 : DType::UInt8;
-  const bool is_dynamic = recipe.ranges == "run-time" || named[0]->dynamic;
-  if (const DType own = target.format == "onnx" ? DType::UInt8 : DType::Int8; is_dynamic) {
-    if (wanted == "auto" || type == own) return;
-    throw error("the target {} finds ranges at run time only for {}; leave out --activation-type, or calibrate",
-                target.name, to_text(own));
+  const bool is_onnx = target.format == "onnx";
+  if (named[0]->dynamic && !is_onnx && wanted == "uint8") {
+    throw error("the target {} finds ranges at run time only for int8; leave out --activation-type", target.name);
   }
-  if (std::ranges::none_of(named, [](const Precision* own) { return has_byte_activations(*own); })) {
+  if (std::ranges::none_of(named, [](const Precision* own) { return own->dynamic || has_byte_activations(*own); })) {
     throw usage_error(
         "--activation-type is for 8-bit activations, which {} does not have; give --data and choose "
         "--precision int8",
@@ -47,6 +45,7 @@ void choose_activations(Target& target, const Recipe& recipe, const Named& named
     }
   }
   for (Precision& own : target.precisions) {
+    if (own.dynamic && is_onnx && type == DType::Int8) own.other_activations = {{.symmetric = true, .narrow = true}};
     const Scheme* found = has_byte_activations(own) ? activations_of_type(own, type) : nullptr;
     if (found == nullptr) continue;
     const Scheme chosen = *found;

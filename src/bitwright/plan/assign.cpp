@@ -201,7 +201,8 @@ class Assigner {
     const Port data = Port::input(id, traits.find(Role::Data));
     for (const int i : traits.all(node, Role::Weight)) assign_weight(id, i);
     if (placed.precision->dynamic && graph_.constant(node.inputs[data.index]) == nullptr) {
-      plan_.at[data] = sets_.add({{Scheme{}}, Dynamic{}});
+      const std::vector<Scheme>& chosen = placed.precision->other_activations;
+      plan_.at[data] = sets_.add({{chosen.empty() ? Scheme{} : chosen.front()}, Dynamic{}});
     }
     if (!placed.integer() || is_float(placed.precision->bias) || writes_floats(id)) return;
     for (const int i : traits.all(node, Role::Bias)) {

@@ -108,7 +108,7 @@ const FlowTable& table() {
       {[](const NodeFlow&) { return Flow{.curve = Flow::Curve::HardSwish}; }, {"HardSwish"}},
       {softmax, {"Softmax"}},
       {layer, {"Conv", "ConvTranspose", "Gemm", "MatMul"}},
-      {pointwise, {"Abs", "Identity", "LeakyRelu", "Neg", "Relu"}},
+      {pointwise, {"Abs", "Dropout", "Identity", "LeakyRelu", "Neg", "Relu"}},
       {clip, {"Clip"}},
       {&NodeFlow::sum, {"Add", "Max", "Mean", "Min", "Sub", "Sum"}},
       {&NodeFlow::product, {"Mul"}},

@@ -23,12 +23,12 @@ class LayerLifter {
   }
 
  private:
-  ValueId dynamic(ValueId real, BodyId body) {
-    const auto [entry, is_new] = dynamic_.try_emplace({real, body});
+  ValueId dynamic(ValueId real, BodyId body, bool symmetric = false) {
+    const auto [entry, is_new] = dynamic_.try_emplace({real, body, symmetric});
     if (is_new) {
       in_.builder().enter(body);
       entry->second = in_.builder().add_like(real, "_dynamic");
-      graph_.values[entry->second].encoding = Encoding{};
+      graph_.values[entry->second].encoding = Encoding{{.symmetric = symmetric, .narrow = symmetric}};
       graph_.values[entry->second].dtype = Scheme{}.type;
       in_.builder().add(conversion(real, entry->second));
     }
@@ -39,6 +39,18 @@ class LayerLifter {
   ValueId dynamic_source(ValueId codes, ValueId scale, ValueId zero_point) const {
     const Node quantize = in_.producer(codes, "DynamicQuantizeLinear");
     return quantize.outputs == std::vector{codes, scale, zero_point} ? quantize.input(0) : kNone;
+  }
+
+  /// The same for a QuantizeLinear to int8 whose scale is the largest magnitude of its input over 127.
+  ValueId symmetric_source(ValueId codes, ValueId scale, ValueId zero_point) const {
+    const Node ratio = in_.producer(scale, "Div");
+    const Node peak = in_.producer(in_.producer(ratio.input(0), "Max").input(0), "ReduceMax");
+    const ValueId real = in_.producer(peak.input(0), "Abs").input(0);
+    const bool matches = in_.producer(codes, "QuantizeLinear").inputs == std::vector{real, scale, zero_point} &&
+                         peak.inputs.size() == 1 && peak.find<Shape>("axes") == nullptr &&
+                         in_.constant(ratio.input(1)) == Tensor::scalar(127.0F) &&
+                         in_.constant(zero_point) == Tensor::scalar(int8_t{0});
+    return matches ? real : kNone;
   }
 
   /// kNone unless they are constants, with a scale per column or filter, or just one.
@@ -74,18 +86,25 @@ class LayerLifter {
       if (layer.op.empty()) layer = in_.producer(integers, "ConvInteger");
       const Node scales = in_.producer(scale, "Mul");
       for (const int own : {0, 1}) {
-        const ValueId real = dynamic_source(layer.input(0), scales.input(own), layer.input(2));
-        const bool convolves = layer.op == "ConvInteger";
-        const bool is_static = convolves && layer.input(0) != kNone &&
-                               has_encoding(layer.input(0), in_.constant(scales.input(own)), layer.input(2));
-        if (real == kNone && !is_static) continue;
-        const ValueId codes = weight(layer.input(1), scales.input(1 - own), layer.input(3), convolves);
-        if (codes == kNone) continue;
-        layer.op = convolves ? "Conv" : "MatMul";
-        layer.inputs = {is_static ? layer.inputs[0] : dynamic(real, node.body), codes};
-        return in_.replace(id, std::move(layer));
+        if (lift_integer(id, layer, scales.input(own), scales.input(1 - own))) return;
       }
     }
+  }
+
+  /// Puts a MatMulInteger or a ConvInteger with these scales in the place of node `id`, if they are its own.
+  bool lift_integer(NodeId id, Node layer, ValueId input_scale, ValueId weight_scale) {
+    const ValueId input = layer.input(0);
+    if (input == kNone) return false;
+    const bool convolves = layer.op == "ConvInteger";
+    const ValueId signed_real = symmetric_source(input, input_scale, layer.input(2));
+    const ValueId real = signed_real != kNone ? signed_real : dynamic_source(input, input_scale, layer.input(2));
+    if (real == kNone && !(convolves && has_encoding(input, in_.constant(input_scale), layer.input(2)))) return false;
+    const ValueId codes = weight(layer.input(1), weight_scale, layer.input(3), convolves);
+    if (codes == kNone) return false;
+    layer.op = convolves ? "Conv" : "MatMul";
+    layer.inputs = {real == kNone ? input : dynamic(real, graph_.nodes[id].body, signed_real != kNone), codes};
+    in_.replace(id, std::move(layer));
+    return true;
   }
 
   void lift_widened(NodeId id, ValueId codes, ValueId scale) {
@@ -167,7 +186,7 @@ class LayerLifter {
 
   Graph& graph_;
   KernelReader in_;
-  std::map<std::pair<ValueId, BodyId>, ValueId> dynamic_;
+  std::map<std::tuple<ValueId, BodyId, bool>, ValueId> dynamic_;
 };
 
 }  // namespace

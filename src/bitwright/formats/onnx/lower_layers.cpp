@@ -130,18 +130,20 @@ class LayerLowerer {
     return entry->second;
   }
 
-  /// Unsigned, as ConvInteger is then exact on every CPU, in whatever order it sums. The scales lie along the channels.
-  Codes filters_of(const Node& node) {
-    const auto [entry, is_new] = weights_.try_emplace({node.inputs[1], false});
+  /// With the sign of the input, as ConvInteger is then exact on every CPU in whatever order it sums. The scales lie
+  /// along the channels.
+  Codes filters_of(const Node& node, bool is_unsigned) {
+    const auto [entry, is_new] = weights_.try_emplace({node.inputs[1], is_unsigned});
     if (!is_new) return entry->second;
     const Value weight = graph_.values[node.inputs[1]];
-    const Encoding encoding = as_unsigned(weight.encoding.value());
-    const Tensor codes = quantize(dequantize(weight.data, weight.encoding.value()), encoding);
+    const Encoding& stored = weight.encoding.value();
+    const Encoding encoding = is_unsigned ? as_unsigned(stored) : stored;
+    const Tensor codes = quantize(dequantize(weight.data, stored), encoding);
     const Shape shape = encoding.scale.size() > 1 ? along_channels(weight.data) : Shape{};
     return entry->second = {out_.constant(weight.name + "_codes", codes),
                             out_.constant(weight.name + "_scale", Tensor(shape, encoding.scale)),
                             out_.constant(weight.name + "_zero_point",
-                                          Tensor::scalar(encoding.zero_point.at(0)).cast(DType::UInt8))};
+                                          Tensor::scalar(encoding.zero_point.at(0)).cast(codes.dtype()))};
   }
 
   /// The shape in which a number per filter meets a convolution's output.
@@ -166,18 +168,36 @@ class LayerLowerer {
     out_.close(node.input(2) != kNone ? out_.op("Add", {product, node.inputs[2]}) : product);
   }
 
-  /// The runtime fuses all of this, and a following bias, into one kernel.
+  Codes unsigned_codes(ValueId real, const std::string& name) {
+    const Codes input{out_.value(name + "_codes", DType::UInt8), out_.value(name + "_scale", DType::Float32),
+                      out_.value(name + "_zero_point", DType::UInt8)};
+    out_.add({"DynamicQuantizeLinear", {real}, {input.codes, input.scale, input.zero_point}});
+    return input;
+  }
+
+  /// DynamicQuantizeLinear has no signed form.
+  Codes symmetric_codes(ValueId real, const std::string& name) {
+    constexpr float kLeastMagnitude = 1e-20F;  // keeps an input of zeros from dividing by zero
+    const auto number = [&](const std::string& own, auto value) { return out_.constant(own, Tensor::scalar(value)); };
+    const ValueId peak = out_.op("ReduceMax", {out_.op("Abs", {real})}, {{"keepdims", int64_t{0}}});
+    const ValueId magnitude = out_.op("Max", {peak, number("least_magnitude", kLeastMagnitude)});
+    const Codes input{out_.value(name + "_codes", DType::Int8),
+                      out_.op("Div", {magnitude, number("highest_code", 127.0F)}),
+                      number(name + "_zero_point", int8_t{0})};
+    out_.add({"QuantizeLinear", {real, input.scale, input.zero_point}, {input.codes}});
+    return input;
+  }
+
+  /// For a product of unsigned codes the runtime fuses all of this, and a following bias, into one kernel.
   void lower_dynamic(const Node& node) {
     const auto [entry, is_new] = inputs_.try_emplace({node.inputs[0], node.body, node.get<int64_t>("transA")});
-    Codes& input = entry->second;
     if (is_new) {
       const std::string name = graph_.values[source_of(node.inputs[0])].name;
-      input = {out_.value(name + "_codes", DType::UInt8), out_.value(name + "_scale", DType::Float32),
-               out_.value(name + "_zero_point", DType::UInt8)};
       const ValueId rows = rows_of(node, source_of(node.inputs[0]));
-      out_.add({"DynamicQuantizeLinear", {rows}, {input.codes, input.scale, input.zero_point}});
+      const bool symmetric = graph_.values[node.inputs[0]].encoding.value().scheme.symmetric;
+      entry->second = symmetric ? symmetric_codes(rows, name) : unsigned_codes(rows, name);
     }
-    lower_integer(node, input);
+    lower_integer(node, entry->second);
   }
 
   void lower_integer(Node node, Codes input) {
@@ -185,7 +205,8 @@ class LayerLowerer {
       const Tensor shaped = bias->reshaped(along_channels(graph_.values[node.inputs[1]].data));
       node.inputs[2] = out_.constant(graph_.values[node.inputs[2]].name + "_shaped", shaped);
     }
-    const Codes weight = is_product(node) ? weights_of(node) : filters_of(node);
+    const Codes weight =
+        is_product(node) ? weights_of(node) : filters_of(node, !is_signed(graph_.values[input.codes].dtype));
     std::vector operands{input.codes, weight.codes, input.zero_point};
     if (weight.zero_point != kNone) operands.push_back(weight.zero_point);
     const ValueId scale = out_.op("Mul", {input.scale, weight.scale});
