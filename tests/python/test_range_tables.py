@@ -47,7 +47,7 @@ def read(path: Path) -> dict[str, tuple[float, float]]:
 def grids(job: Job) -> dict[str, tuple[float, int]]:
     """The scale and zero point of each tensor that a QuantizeLinear reads."""
     constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in job.graph.initializer}
-    nodes = [node for node in job.graph.node if node.op_type == "QuantizeLinear"]
+    nodes = [node for node in job.graph.node if node.op_type == "QuantizeLinear" and node.input[1] in constants]
     return {node.input[0]: (constants[node.input[1]].item(), constants[node.input[2]].item()) for node in nodes}
 
 
