@@ -33,7 +33,7 @@ def crops(rows, side):
         faces = np.array([[int(own["left"]), int(own["top"])] for own in rows if own["file"] == row["file"]])
         places = random.integers(0, np.array(photo.size) - size, (200, 2))
         empty = places[(abs(places[:, None] - faces).max(2) > size).all(1)][:4]
-        shifted = [int(row["left"]), int(row["top"])] + random.integers(-size // 12, size // 12 + 1, (4, 2))
+        shifted = np.array([int(row["left"]), int(row["top"])]) + random.integers(-size // 12, size // 12 + 1, (4, 2))
         for label, corners in enumerate([empty, shifted]):
             images += [photo.crop((*own, *own + size)).resize((side, side), Image.BILINEAR) for own in corners]
             labels += [label] * len(corners)

@@ -167,7 +167,7 @@ ValueId bilinear_resize(Emitter& e) {
 ValueId bilinear_upsampling(Emitter& e, int64_t scale) {
   const int64_t kernel = 2 * scale - scale % 2;
   const int64_t channels = e.settings().positive("num_filter");
-  if (!e.data(e.in(1))) throw error("its weight is missing from the .params file");
+  if (!e.data(e.in(1))) throw error("the parameter '{}' is missing", e.builder().graph().values[e.in(1)].name);
   e.require_shape(e.in(1), {channels, 1, kernel, kernel});
   return e.op("ConvTranspose", {e.in(0, 4), e.cast(e.in(1), e.dtype(e.in(0)))},
               {{"strides", Shape(2, scale)}, {"pads", Shape(4, scale / 2)}, {"group", channels}});
