@@ -58,7 +58,8 @@ ValueId convolution(Emitter& e) {
                         {"pads", twice(crops ? Shape(count) : s.per_axis("pad", count, 0))},
                         {"group", groups}};
   if (Transposed && !crops) attributes.emplace_back("output_padding", s.per_axis("adj", count, 0));
-  ValueId y = e.chief(e.op(Transposed ? "ConvTranspose" : "Conv", {x, weight, bias_of(e, filters, Transposed)}, attributes));
+  ValueId y =
+      e.chief(e.op(Transposed ? "ConvTranspose" : "Conv", {x, weight, bias_of(e, filters, Transposed)}, attributes));
   if (crops) y = cropped_to(e, y, target);
   return last ? channels_to_back(e, y) : y;
 }

@@ -67,7 +67,9 @@ struct Recurrence {
   Attributes attributes;
 
   explicit Recurrence(const Settings& s)
-      : layers(s.positive("num_layers")), directions(s.flag("bidirectional") ? 2 : 1), hidden(s.positive("state_size")) {
+      : layers(s.positive("num_layers")),
+        directions(s.flag("bidirectional") ? 2 : 1),
+        hidden(s.positive("state_size")) {
     for (const char* key : {"projection_size", "lstm_state_clip_min", "lstm_state_clip_max"}) {
       if (s.has(key)) throw error("the attribute '{}' is not supported", key);
     }
