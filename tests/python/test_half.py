@@ -134,6 +134,7 @@ def test_a_target_file_changes_the_lists(tmp_path):
         ([*FP16, "--half-op", "low"], 2, "OP=LIST"),
         ([*FP16, "--half-op", "Softmax:axis=low"], 1, "OP:ATTRIBUTE=VALUE"),
         (["--precision", "bf16", "--float-type", "fp16"], 2, "--precision fp16"),
+        (["--precision", "bf16", "--convert-at-run-time"], 2, "only stores"),
     ],
 )
 def test_bad_options_are_named(model, tmp_path, options, code, message):
@@ -357,6 +358,16 @@ def test_bfloat16_computes_where_the_target_can(tmp_path):
     assert job.nodes["masked"]["reason"] == "'lowest' would overflow bfloat16"
     assert job.report["runtime"].startswith("simulated") and 40 < job.report["outputs"][0]["snr_db"] < 60
     assert true_snr(job) > 35
+    refusal = command("verify", job.out, "--target", "onnxruntime", code=3)
+    assert "no bfloat16 kernel" in refusal.stdout + refusal.stderr
+
+
+def test_a_bfloat16_model_is_ordinary_input(tmp_path):
+    ends = ("--input-type", "bfloat16", "--output-type", "bfloat16")
+    job = Job(tmp_path, residual_net()).quantize("--precision", "bf16", "--target", "tensorrt", *ends)
+    assert casts(job) == [] and (types(job)["x"], types(job)["y"]) == (BF16, BF16)
+    job.model = job.out.rename(tmp_path / "half.onnx")
+    assert job.quantize().report["outputs"][0]["snr_db"] > 20 and job.nodes["middle"]["precision"] == "int8"
 
 
 def three_layers(tmp_path):
@@ -401,9 +412,7 @@ def test_half_precision_mixes_with_integers(tmp_path, target, options, precision
 
 def test_a_recurrent_layer_takes_float16(tmp_path):
     model = net(
-        "(float[N,4,16] x) => (float[1,4,16] y) { [cell] , y = LSTM<hidden_size=16>(x, w, r) }".replace(
-            ", y =", '"", y ='
-        ),
+        '(float[N,4,16] x) => (float[1,4,16] y) { [cell] "", y = LSTM<hidden_size=16>(x, w, r) }',
         w=(1, 64, 16),
         r=(1, 64, 16),
     )

@@ -242,6 +242,13 @@ def test_float16_storage_shares_constants_and_spares_those_that_it_would_ruin(tm
     assert "too small" in reasons["one"]
 
 
+@pytest.mark.parametrize("options", ["--precision fp16", "--precision bf16", "--float-type fp16", "--layer *=fp16"])
+def test_computing_in_half_precision_is_refused(tmp_path, options):
+    model = small_cnn(tmp_path / "net.tflite")
+    refusal = command("quantize", model, "-o", tmp_path / "out.tflite", *options.split(), code=1)
+    assert "--precision fp16-weights" in refusal.stderr
+
+
 @pytest.fixture
 def shared_data():
     if "BITWRIGHT_DATA" not in os.environ:

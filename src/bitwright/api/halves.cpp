@@ -65,6 +65,11 @@ void take_half_options(Job& job) {
     }
     if (!job.target.precision("fp16").computes) throw error("the target {} cannot compute in fp16", job.target.name);
   }
+  for (const Precision* own : named_precisions(job)) {
+    if (!job.recipe.convert_at_run_time || !is_float(own->weights.type) || own->computes) continue;
+    throw usage_error("on the target {}, {} only stores the weights, so --convert-at-run-time would change nothing",
+                      job.target.name, own->name);
+  }
   if (job.format().retyping == nullptr && std::ranges::any_of(job.target.precisions, &Precision::computes)) {
     throw error("the target {}: {} models cannot compute in 16-bit floats; remove 'computes'", job.target.name,
                 job.format().name);

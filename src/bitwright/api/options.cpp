@@ -91,7 +91,7 @@ std::vector<Option> make_options() {
                             "w3a8", "w2a8",  "dynamic", "w8",   "w4",    "fp16-weights", "fp16", "bf16"};
   Words layer_precisions = precisions;
   layer_precisions.insert(layer_precisions.end(), {"float", "fp32"});
-  const Words port_types = {"float32", "float16", "int8", "uint8", "int16", "uint16"};
+  const Words port_types = {"float32", "float16", "bfloat16", "int8", "uint8", "int16", "uint16"};
 
   // clang-format off
   return {

@@ -202,7 +202,7 @@ class HalfAssigner {
       decision = {own.precision->name, vanished_remark(own)};
     } else {
       if (allowed && !half_.cast_at_run_time) store_parameters(own);
-      decision.reason = reason;
+      decision.reason += (decision.reason.empty() ? "" : "; ") + reason;
     }
   }
 

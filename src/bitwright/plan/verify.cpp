@@ -135,6 +135,11 @@ class Verifier {
     if (target_.integer_only && (precision == kFloat || precision.starts_with("float"))) {
       report(node, "it computes in float, which the target cannot");
     }
+    const auto has_bfloat16 = [](const Precision& own) { return own.computes && own.weights.type == DType::BFloat16; };
+    if (precision == to_text(DType::BFloat16) && traits.weighted() &&
+        std::ranges::none_of(target_.precisions, has_bfloat16)) {
+      report(node, "the target has no bfloat16 kernel for it");
+    }
     if (traits.kind == OpKind::Layer && encoding_of(graph_, operand(node, traits, Role::Weight)) != nullptr) {
       check_layer(node, traits, rule);
     }
