@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from nets import Job, command, net, normal, outputs, residual_net
+import test_tflite_quantize as lite
+from nets import Job, command, net, normal, outputs, residual_net, snr
 
 
 def mxnet_like() -> onnx.ModelProto:
@@ -200,6 +201,7 @@ def test_a_table_as_people_save_it(job: Job, text: str) -> None:
         ("x,-1", "has 2 cells"),
         ("tensor,min,max\nx,-1,5,2,5", "has 5 cells"),
         ("x;-1;1,234", "decimals or thousands"),
+        ("x;-1,5;1.234", "decimals or thousands"),
         ("x,-1,1\nx,-2,2", "listed twice"),
         ("# bitwright range table 2\nx,-1,1", "has version 2"),
         ("", "is empty"),
@@ -238,3 +240,17 @@ def test_options_that_cannot_be_honoured_are_refused(job: Job) -> None:
     assert "on the target tensorrt" in refusal(job, "--ranges", "run-time", "--target", "tensorrt")
     assert "in the precision int16" in refusal(job, "--ranges", "run-time", "--precision", "int16")
     assert "needs a range" in refusal(job, "--ranges", "run-time", "--input-type", "uint8")
+
+
+def test_tables_in_tflite(tmp_path: Path) -> None:
+    model, samples, path = lite.small_cnn(tmp_path / "net.tflite"), normal(32, 8, 8, 8), tmp_path / "table.json"
+    exact = lite.real_outputs(model, samples)
+    lite.quantized(model, "--save-range-table", path, "--ranges", "entropy", data=samples)
+    ranges = read(path)
+    for missing in ["", *ranges]:
+        path.write_text(json.dumps({name: ends for name, ends in ranges.items() if name != missing}))
+        output, report = lite.quantized(model, "--range-table", path)
+        assert any(node["precision"] == "dynamic" for node in report["nodes"]) == bool(missing)
+        assert snr(exact, lite.real_outputs(output, samples)) > 20, missing
+    assert "cannot quantize weights" in lite.quantized(model, "--convert-at-run-time", code=1)
+    assert "has no uint8" in lite.quantized(model, "--activation-type", "auto", data=samples, code=1)

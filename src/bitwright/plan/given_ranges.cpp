@@ -177,7 +177,7 @@ bool leave_to_run_time(Choices& choices, const Graph& graph, const Format& forma
     const Precision& form = dynamic_form(target, target.precision(plan.decisions[id].precision), tensor);
     const Traits traits = format.traits(graph, graph.nodes[id]);
     if (!traits.weighted()) {
-      choices.nodes[id] = {std::string(kFloat), fmt::format("'{}' has no range before the model runs", tensor)};
+      choices.nodes[id] = {std::string(kFloat), "its range is not known before the model runs"};
     } else if (writes && traits.kind == OpKind::Layer && target.float_fallback) {
       choices.float_outputs[id] = true;
     } else {

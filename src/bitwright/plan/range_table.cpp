@@ -64,7 +64,9 @@ RangeTable table_from_json(std::string_view text, const std::string& file) {
   Json ranges = Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
   if (!ranges.is_object()) throw error(R"({}: a range table is an object, such as {{"conv0_output": [-1, 1]}})", file);
   if (ranges.contains("version") && !ranges["version"].is_array()) {
-    require_table_version(ranges["version"].dump(), file);
+    const Json& version = ranges["version"];
+    if (!version.is_number()) throw error("{}: 'version' must be the number {}", file, kRangeTableVersion);
+    require_table_version(fmt::to_string(version.get<double>()), file);
     ranges.erase("version");
   }
   if (ranges.contains("ranges") && ranges["ranges"].is_object()) {

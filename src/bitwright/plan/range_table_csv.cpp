@@ -113,11 +113,11 @@ std::optional<double> number_of(std::string_view cell) {
   return number;
 }
 
-/// As in 1,234, which may be over a thousand.
-bool may_group_digits(std::string_view number) {
+/// As the mark in 1,234 or 1.234, which may be over a thousand.
+bool may_group_digits(std::string_view number, char mark) {
   number.remove_prefix(std::min(number.find_first_of("0123456789"), number.size()));
-  const size_t comma = number.find(',');
-  return comma <= 3 && number.size() == comma + 4 && !number.starts_with('0');
+  const size_t place = number.find(mark);
+  return place <= 3 && number.size() == place + 4 && !number.starts_with('0');
 }
 
 class Reader {
@@ -137,7 +137,10 @@ class Reader {
         read_row(rows.cells(), place);
       }
     }
-    if (!doubt_.empty() && !has_decimal_commas_) throw error("{}", doubt_);
+    if (const std::string& doubt = has_decimal_commas_ ? doubtful_point_ : doubtful_comma_; !doubt.empty()) {
+      throw error("{} may have decimals or thousands; write all numbers with a point, and none between thousands",
+                  doubt);
+    }
     return std::move(table_);
   }
 
@@ -163,10 +166,12 @@ class Reader {
   double read_number(const std::string& cell, const std::string& name, const std::string& place) {
     const std::optional<double> number = number_of(cell);
     if (!number) throw error("{}: '{:.40}' in the range of '{}' is not a number such as -1.5", place, cell, name);
-    if (!may_group_digits(cell)) {
-      has_decimal_commas_ = has_decimal_commas_ || cell.find(',') != std::string::npos;
-    } else if (doubt_.empty()) {
-      doubt_ = fmt::format("{}: the comma in '{}' may mark decimals or thousands; write a point, or none", place, cell);
+    if (may_group_digits(cell, ',')) {
+      doubtful_comma_ = fmt::format("{}: '{}'", place, cell);
+    } else if (may_group_digits(cell, '.')) {
+      doubtful_point_ = fmt::format("{}: '{}'", place, cell);
+    } else if (cell.find(',') != std::string::npos) {
+      has_decimal_commas_ = true;
     }
     return *number;
   }
@@ -176,7 +181,8 @@ class Reader {
   Layout layout_;
   RangeTable table_;
   bool has_decimal_commas_ = false;
-  std::string doubt_;
+  std::string doubtful_comma_;
+  std::string doubtful_point_;
 };
 
 std::string cell_of(std::string name) {

@@ -68,7 +68,7 @@ class Lowerer {
     ValueId from = graph_.nodes[id].inputs[0];
     const ValueId to = graph_.nodes[id].outputs[0];
     if (is_dynamic(graph_.values[to])) {
-      floats_of_dynamic_[to] = from;
+      floats_of_dynamic_[to] = graph_.values[from].encoding ? dequantized(from) : from;
       return graph_.nodes[id].remove();
     }
     const DType type = graph_.values[to].dtype;
