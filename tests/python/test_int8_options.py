@@ -136,6 +136,16 @@ def test_an_lstm_quantizes_its_input_asymmetrically(tmp_path: Path, options: str
     assert np.abs(found - exact).max() < 0.1 * np.abs(exact[1] - exact[0]).max()
 
 
+@pytest.mark.parametrize("options", ["--precision dynamic", "--ranges run-time --activation-type int8"])
+def test_a_dynamic_layer_reads_float16(tmp_path: Path, options: str) -> None:
+    job = Job(tmp_path, lstm_net()).quantize("--float-type", "fp16", "--input-type", "float16", *options.split())
+    assert job.nodes["rnn"]["precision"] == "dynamic"
+    assert job.report["outputs"][0]["snr_db"] > 25
+    text = "(float[N,4,16] x) => (float[N,4,16] y) { a = MatMul(x, w) b = Relu(a) y = MatMul(b, v) }"
+    job = Job(tmp_path, net(text, w=(16, 16), v=(16, 16)))
+    assert job.quantize("--float-type", "fp16", "--layer", "a=fp16", *options.split()).snr() > 25
+
+
 def tied_net() -> onnx.ModelProto:
     text = """(float[N,4] x) => (float[N,4,40] y) {
         a = Abs(x) i = Cast<to=7>(a) b = Gather(table, i) c = MatMul(b, w) d = Add(c, bias) e = Tanh(d)

@@ -43,10 +43,24 @@ class LayerLowerer {
   bool is_dynamic(ValueId id) const { return graph_.values[id].encoding && graph_.values[id].encoding->dynamic(); }
   ValueId source_of(ValueId dynamic) const { return graph_.nodes.at(out_.uses().producer(dynamic)).inputs[0]; }
 
+  /// The same as float32, which is all that the dynamic kernels read. There is one Cast per value and body.
+  ValueId float_source_of(ValueId dynamic, BodyId body) {
+    const ValueId source = source_of(dynamic);
+    if (!is_half(graph_.values[source].dtype)) return source;
+    for (const Use& use : out_.uses().readers(source)) {
+      const Node& reader = graph_.nodes[use.node];
+      const bool widens = is_conversion(reader) && graph_.values[reader.outputs[0]].dtype == DType::Float32;
+      if (widens && reader.body == body) return reader.outputs[0];
+    }
+    const auto [entry, is_new] = floats_.try_emplace({source, body});
+    if (is_new) entry->second = out_.to_float(source);
+    return entry->second;
+  }
+
   void lower(Node node, const Traits& traits) {
     if (is_dynamic(node.inputs[0])) {
       if (has_integer_kernel(node, traits)) return lower_dynamic(node);
-      node.inputs[0] = source_of(node.inputs[0]);
+      node.inputs[0] = float_source_of(node.inputs[0], node.body);
       if (node.is("LSTM") && out_.has("DynamicQuantizeLSTM") && has_byte_weights(node, traits)) return lower_lstm(node);
     }
     const Value& input = graph_.values[node.inputs[0]];
@@ -193,7 +207,7 @@ class LayerLowerer {
     const auto [entry, is_new] = inputs_.try_emplace({node.inputs[0], node.body, node.get<int64_t>("transA")});
     if (is_new) {
       const std::string name = graph_.values[source_of(node.inputs[0])].name;
-      const ValueId rows = rows_of(node, source_of(node.inputs[0]));
+      const ValueId rows = rows_of(node, float_source_of(node.inputs[0], node.body));
       const bool symmetric = graph_.values[node.inputs[0]].encoding.value().scheme.symmetric;
       entry->second = symmetric ? symmetric_codes(rows, name) : unsigned_codes(rows, name);
     }
@@ -233,7 +247,8 @@ class LayerLowerer {
     const bool is_bias = data != nullptr && data->dtype() == DType::Float32 && traits.dense() &&
                          data->shape() == Shape{traits.output_channels};
     if (bits_of(input.dtype) != 8) return false;
-    if (!is_bias || !out_.has("MatMulIntegerToFloat") || out_.target().exact_products) {
+    // On x86 that kernel is slow for signed codes, which the runtime makes unsigned only behind a DequantizeLinear.
+    if (!is_bias || !out_.has("MatMulIntegerToFloat") || out_.target().exact_products || is_signed(input.dtype)) {
       // A Gemm adds at most a matrix.
       if (graph_.values[bias].rank() <= 2 && !graph_.values[add.outputs.at(0)].encoding) graph_.nodes[sum].op = "Sum";
       return false;
@@ -321,6 +336,7 @@ class LayerLowerer {
   std::map<std::tuple<ValueId, BodyId, int64_t>, Codes> inputs_;
   std::map<std::pair<ValueId, bool>, Codes> weights_;
   std::map<std::tuple<ValueId, bool, DType>, Node> packed_;
+  std::map<std::pair<ValueId, BodyId>, ValueId> floats_;
   std::map<ValueId, ValueId> transposed_;
   std::map<ValueId, ValueId> widened_;
 };
