@@ -178,4 +178,3 @@ def test_weights_quantized_at_run_time_keep_their_values(job: Job) -> None:
 def test_packed_weights_cannot_be_quantized_at_run_time(job: Job) -> None:
     assert "8-bit weights" in refusal(job, "--convert-at-run-time", "--precision", "w4", code=2)
     assert "--block-size" in refusal(job, "--convert-at-run-time", "--block-size", 64, code=2)
-    assert "would undo" in refusal(job, "--convert-at-run-time", "--precision", "fp16-weights", code=2)

@@ -56,11 +56,7 @@ void choose_activations(Target& target, const Recipe& recipe, const Named& named
 /// QuantizeLinear gives plain codes, so the kernels that read packed blocks are out.
 void unpack_weights(Target& target, const Recipe& recipe, const Named& named) {
   for (const Precision* own : named) {
-    if (own->computes) continue;
-    if (is_float(own->weights.type)) {
-      throw usage_error("{} on the target {} only stores weights smaller, which --convert-at-run-time would undo",
-                        own->name, target.name);
-    }
+    if (is_float(own->weights.type)) continue;
     if (target.format != "onnx") {
       throw error("the target {} cannot quantize weights at run time; leave out --convert-at-run-time", target.name);
     }
