@@ -20,7 +20,8 @@ using testing::IsEmpty;
 
 /// Fitted as if each value had a range of its own.
 Plan planned(const Graph& graph, const Target& target, bool full = false) {
-  const Plan plan = assign(graph, format(), target, {std::vector<Decision>(graph.nodes.size(), {"int8"}), full});
+  const Plan plan = assign(graph, format(), target,
+                           {.nodes = std::vector<Decision>(graph.nodes.size(), {"int8"}), .full_placement = full});
   Stats stats;
   for (const ValueId id : observed_values(graph, plan)) {
     stats.values[graph.values[id].name] = {.count = 1, .range = {-1, static_cast<float>(id + 1)}};
