@@ -421,6 +421,21 @@ def test_a_recurrent_layer_takes_float16(tmp_path):
         assert reads(job, "cell") == [F16] * 3 and job.snr() > 30
 
 
+@pytest.mark.parametrize("options", [[], ["--exclude", "last"], ["--target", "tensorrt"]])
+@pytest.mark.parametrize("between", ["Identity(t)", "Mul(t, third)"])
+def test_a_product_may_follow_a_transposed_batch(tmp_path, between, options):
+    text = f"""(float[N,4,8] x) => (float[4,N,8] y) {{
+        a = MatMul(x, w) r = Reshape(a, same) t = Transpose<perm=[1,0,2]>(r) u = {between} [last] y = MatMul(u, v) }}"""
+    job = Job(tmp_path, net(text, w=(8, 8), v=(8, 8), same=[0, 0, -1], third=0.3)).quantize(*FP16, *options)
+    assert job.report["outputs"][0]["snr_db"] > 55
+
+
+def test_bfloat16_nodes_without_weights_are_simulated_too(tmp_path):
+    job = Job(tmp_path, net("(float[N,8] x) => (float[N,8] y) { y = Softmax(x) }"))
+    job.quantize("--precision", "bf16", "--target", "tensorrt", "--half-op", "Softmax=low")
+    assert job.report["runtime"].startswith("simulated")
+
+
 def test_a_tied_table_is_stored_once(tmp_path):
     model = net(
         "(int64[N] x) => (float[N,256] y) { a = Gather(table, x) t = Transpose(table) y = MatMul(a, t) }",

@@ -26,4 +26,8 @@ void narrow_weights(Graph& graph, const std::vector<ValueId>& layers);
 /// The reverse, once the weights are lifted.
 void lift_narrowed_weights(Graph& graph);
 
+/// ONNX Runtime 1.32 crashes as it loads a Transpose of the first axis, then a Cast, its own or the file's, and then a
+/// MatMul whose operands may differ in rank. A Sum of one term keeps them apart. The graph must be sorted.
+Graph shield_transposes(Graph graph);
+
 }  // namespace bitwright::onnx_format

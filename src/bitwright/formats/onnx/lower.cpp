@@ -258,7 +258,7 @@ Graph lower(Graph typed, const Target& target) {
   share_constants(typed);
   if (target.requantizes_float_layers) separate_weights(typed);
   // Not tidy(): a Split is fused only if even its unused outputs are quantized.
-  return sorted(std::move(typed));
+  return shield_transposes(sorted(std::move(typed)));
 }
 
 }  // namespace bitwright::onnx_format
