@@ -436,6 +436,13 @@ def test_bfloat16_nodes_without_weights_are_simulated_too(tmp_path):
     assert job.report["runtime"].startswith("simulated")
 
 
+def test_the_values_inside_a_spelled_out_gelu_can_be_observed(tmp_path):
+    steps = "h = Mul(r, half) p = Pow(r, three) q = Mul(p, c1) s = Add(r, q) t = Mul(s, c2) u = Tanh(t) v = Add(u, one)"
+    constants = {"half": 0.5, "three": 3.0, "c1": 0.044715, "c2": 0.7978845608, "one": 1.0}
+    job = Job(tmp_path, dense("r = Neg(a)", steps, "g = Mul(h, v) y = MatMul(g, w)", **constants)).quantize(*FP16)
+    assert true_snr(job) > 50
+
+
 def test_a_tied_table_is_stored_once(tmp_path):
     model = net(
         "(int64[N] x) => (float[N,256] y) { a = Gather(table, x) t = Transpose(table) y = MatMul(a, t) }",

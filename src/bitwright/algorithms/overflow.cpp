@@ -55,7 +55,8 @@ Reasons unsafe_values(const Graph& graph, const std::map<NodeId, std::vector<Val
 Magnitudes measure(const Graph& view, const std::set<ValueId>& values, const Samples& samples, const Workers& workers) {
   if (values.empty()) return {};
   const std::vector<ValueId> probes(values.begin(), values.end());
-  const Session session(view, {.probes = probes});
+  // Probes leave little to fuse, and the fusion of a spelled-out Gelu drops values that they read.
+  const Session session(view, {.optimise = false, .probes = probes});
   Magnitudes seen;
   workers.for_each_then("Looking for overflow", samples.count, [&](size_t index) -> std::function<void()> {
     std::vector<float> own(probes.size());
