@@ -120,7 +120,8 @@ def test_a_type_that_cannot_be_had_is_refused(job: Job) -> None:
 
 def lstm_net() -> onnx.ModelProto:
     text = """(float[1,6,16] x) => (float[1,6,16] y) {
-        a = Transpose<perm=[1,0,2]>(x) [rnn] b = LSTM<hidden_size=16>(a, w, r) c = Reshape(b, shape) y = MatMul(c, v) }"""
+        a = Transpose<perm=[1,0,2]>(x) [rnn] b = LSTM<hidden_size=16>(a, w, r)
+        c = Reshape(b, shape) y = MatMul(c, v) }"""
     return net(text, w=normal(1, 64, 16) / 8, r=normal(1, 64, 16, seed=2) / 8, v=(16, 16), shape=[1, 6, 16])
 
 

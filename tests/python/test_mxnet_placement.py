@@ -3,12 +3,13 @@
 import json
 from pathlib import Path
 
-import bitwright
 import numpy as np
 import onnx
 import pytest
 from nets import Job, net, normal
 from test_int8_options import PASSES, needs_golden
+
+import bitwright
 
 # The differences that docs/mxnet-options.md lists, as the nodes that are integer on one side only.
 DIFFERENCES = {

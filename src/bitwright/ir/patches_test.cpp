@@ -19,7 +19,12 @@ Floats patches(const Window& window, const Shape& shape, int64_t wanted = 100) {
 }
 
 Window line(int64_t channels, int64_t kernel) {
-  return {.channels = channels, .channels_last = false, .kernel = {kernel}, .strides = {1}, .dilations = {1}, .pads = {0, 0}};
+  return {.channels = channels,
+          .channels_last = false,
+          .kernel = {kernel},
+          .strides = {1},
+          .dilations = {1},
+          .pads = {0, 0}};
 }
 
 TEST(Patches, RunOverKernelPositionsAndThenChannelsInBothLayouts) {
