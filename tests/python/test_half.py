@@ -443,6 +443,20 @@ def test_the_values_inside_a_spelled_out_gelu_can_be_observed(tmp_path):
     assert true_snr(job) > 50
 
 
+def test_branches_share_equal_weights(tmp_path):
+    text = """(float[N,8,4] x, bool flag) => (float[N,8,4] y) { y = If(flag) <
+        then_branch = t () => (float[N,8,4] a) { a = Conv(x, w) },
+        else_branch = e () => (float[N,8,4] b) { b = Conv(x, w) }> }"""
+    model = net(text, w=(8, 8, 1))
+    for branch, name in zip(model.graph.node[0].attribute, "uv", strict=True):
+        branch.g.initializer.add().CopyFrom(model.graph.initializer[0])
+        branch.g.initializer[0].name = branch.g.node[0].input[1] = name
+    del model.graph.initializer[:]
+    job = Job(tmp_path, model).quantize(*FP16, data=False)
+    assert len({node.input[1] for node in all_nodes(job.graph) if node.op_type == "Conv"}) == 1
+    assert true_snr(job, flag=np.array(False)) > 50
+
+
 def test_a_tied_table_is_stored_once(tmp_path):
     model = net(
         "(int64[N] x) => (float[N,256] y) { a = Gather(table, x) t = Transpose(table) y = MatMul(a, t) }",

@@ -133,7 +133,7 @@ class HalfAssigner {
 
   /// Why the lists keep the node in float32, whatever its inputs are; else empty.
   static std::string listed_reason(const Candidate& own) {
-    if (own.rule == nullptr) return "no list of half precision has it";
+    if (own.rule == nullptr) return own.retyping.obstacle.empty() ? "no list of half precision has it" : "";
     if (own.list() != HalfList::Float32) return "";
     if (own.rule->attribute.empty()) return "the float32 list has it";
     return fmt::format("the float32 list has it with {}={}", own.rule->attribute, own.rule->value);

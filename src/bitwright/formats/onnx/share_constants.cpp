@@ -63,7 +63,7 @@ class Sharer {
   void share(ValueId id) {
     const Tensor data = graph_.values[id].data;
     const bool matrix = is_matrix(id);
-    if (!matrix && data.dtype() != DType::Float32) return;
+    if (!matrix && data.dtype() != DType::Float32 && !is_half(data.dtype())) return;
     std::vector<ValueId>& equals = equals_[{data.dtype(), as_text(data.bytes())}];
     for (const ValueId first : equals) {
       if (graph_.values[first].data.shape() != data.shape()) continue;
