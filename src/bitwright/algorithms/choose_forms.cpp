@@ -20,10 +20,17 @@ struct Site {
   DenseGroup group;
   std::vector<FormNoise> forms;  ///< The first is the present one.
   std::vector<double> errors;    ///< By form.
+  double sensitivity = 1;        ///< How much of an error here reaches the model's outputs.
   double products = 0;           ///< That one sample takes.
   size_t chosen = 0;
 
-  double cost(size_t form) const { return products * forms[form].precision().cost; }
+  double error(size_t form) const { return sensitivity * (errors[form] + forms[form].unseen_error()); }
+
+  /// Time, or size where only the weights are quantized.
+  double cost(size_t form) const {
+    const Precision& precision = forms[form].precision();
+    return products * (forms[0].precision().activations ? precision.cost : static_cast<float>(precision.weights.bits));
+  }
 };
 
 class Measurement {
@@ -48,7 +55,7 @@ class Measurement {
     });
   }
 
-  /// Scales each site's errors, so that its present form's is what reaches the model's outputs.
+  /// Disturbs one site at a time as its present form would.
   void follow_to_outputs() {
     const size_t count = affordable_samples();
     std::vector<DisturbedRuns::Outputs> exact(count);
@@ -67,8 +74,7 @@ class Measurement {
     });
     for (size_t site = 0; site < sites_.size(); ++site) {
       const double local = sites_[site].errors[0];
-      if (tune("TRACE", 0) > 0) fmt::print(stderr, "local {} {:.1f} n {}\n", site, -10 * std::log10(local), count);
-      for (double& error : sites_[site].errors) error *= local > 0 ? reached[site] / local : 0;
+      sites_[site].sensitivity = local > 0 ? reached[site] / local : 0;
     }
   }
 
@@ -111,7 +117,7 @@ void raise_worst(std::vector<Site>& sites) {
   double error = 0;
   double cost = 0;
   for (const Site& site : sites) {
-    error += site.errors[0];
+    error += site.error(0);
     cost += site.cost(0);
   }
   for (const double most = cost * kMostCost;;) {
@@ -120,7 +126,7 @@ void raise_worst(std::vector<Site>& sites) {
     double best_worth = kWorth;
     for (Site& site : sites) {
       for (size_t form = 0; form < site.forms.size(); ++form) {
-        const double removed = site.errors[site.chosen] - site.errors[form];
+        const double removed = site.error(site.chosen) - site.error(form);
         const double added = site.cost(form) - site.cost(site.chosen);
         const double worth = removed / error * cost / std::max(added, 1.0);
         if (removed < kNegligible || cost + added > most || worth <= best_worth) continue;
@@ -128,7 +134,7 @@ void raise_worst(std::vector<Site>& sites) {
       }
     }
     if (best == nullptr) return;
-    error += best->errors[best_form] - best->errors[best->chosen];
+    error += best->error(best_form) - best->error(best->chosen);
     cost += best->cost(best_form) - best->cost(best->chosen);
     best->chosen = best_form;
   }
@@ -142,10 +148,11 @@ void add_forms(Site& site, const Precision& own, const Graph& graph, const Targe
     if (seen != stats.values.end()) range = range.hull(seen->second.range);
   }
   const DenseWeights weights(graph, site.group);
+  const ColumnSummary columns = site.group.columns(graph, stats);
   const float share = stats.patches.empty() ? 1 : kSecondOrderShare;
-  site.forms.emplace_back(own, weights, choices.block_size, range, share);
+  site.forms.emplace_back(own, weights, choices.block_size, range, columns, share);
   for (const std::string& name : own.forms) {
-    site.forms.emplace_back(target.precision(name), weights, choices.block_size, range, share);
+    site.forms.emplace_back(target.precision(name), weights, choices.block_size, range, columns, share);
   }
   site.errors.resize(site.forms.size());
 }
@@ -176,13 +183,14 @@ std::vector<std::string> choose_forms(Choices& choices, const Graph& graph, cons
   for (const Site& site : sites) {
     if (tune("TRACE", 0) > 0) {
       fmt::print(stderr, "{} ->{}", graph.values[site.group.inputs[0]].name, site.chosen);
-      for (const double error : site.errors) fmt::print(stderr, " {:.1f}", -10 * std::log10(error));
+      for (size_t i = 0; i < site.forms.size(); ++i) fmt::print(stderr, " {:.1f}", -10 * std::log10(site.error(i)));
+      fmt::print(stderr, " unseen x{:.1f}", site.forms[0].unseen_error() / site.errors[0]);
       fmt::print(stderr, "\n");
     }
     if (site.chosen == 0) continue;
     const std::string& name = site.forms[site.chosen].precision().name;
     const std::string reason = fmt::format("as {} it alone would leave an SNR of {:.0f} dB", precision_of(site.group),
-                                           -10 * std::log10(site.errors[0]));
+                                           -10 * std::log10(site.error(0)));
     for (const MatrixUse& layer : site.group.layers) choices.nodes[layer.node] = {name, reason};
     counts[name] += site.group.layers.size();
   }

@@ -25,14 +25,28 @@ void round_into(std::span<const float> row, const std::optional<Encoding>& encod
                          [&](int32_t code) { return static_cast<float>(code) * encoding->scale[0]; });
 }
 
+double relative_clipping(const ColumnSummary& columns, Range range, const std::vector<float>& weights) {
+  double error = 0;
+  double signal = 0;
+  for (size_t i = 0; i < columns.ranges.size(); ++i) {
+    error += weights[i] * columns.unseen_clipping(i, range);
+    signal += weights[i] * columns.power(i);
+  }
+  return std::isnormal(signal) ? error / signal : 0;
+}
+
 }  // namespace
 
 FormNoise::FormNoise(const Precision& precision, const DenseWeights& weights, int64_t block_size, Range range,
-                     float weight_share)
+                     const ColumnSummary& columns, float weight_share)
     : precision_(&precision), range_(range), power_(weights.power()) {
   const int64_t block = !precision.block_ops.empty() && block_size > 0 ? block_size : std::ssize(power_);
   weight_noise_ = weights.noise(precision.weights, block, std::vector<float>(power_.size(), 1));
   for (float& noise : weight_noise_) noise *= weight_share;
+  if (const float seen = columns.range().magnitude(); std::isnormal(seen)) {
+    widening_ = std::max(range.magnitude() / seen, 1.0F);
+  }
+  if (precision.activations || precision.dynamic) unseen_error_ = relative_clipping(columns, range, power_);
 }
 
 void FormNoise::disturb(std::span<const float> values, std::span<float> result, Random& random) const {
@@ -76,8 +90,9 @@ double FormNoise::relative_error(std::span<const float> values) const {
 /// Kernels that take float inputs round them in small blocks or not at all, which loses next to nothing.
 std::optional<Encoding> FormNoise::input_encoding(std::span<const float> values) const {
   if (precision_->activations) return encode(*precision_->activations, {range_});
-  if (precision_->dynamic) return encode(Scheme{}, {extent_of(values).range});
-  return std::nullopt;
+  if (!precision_->dynamic) return std::nullopt;
+  const Range own = extent_of(values).range;
+  return encode(Scheme{}, {{own.min * widening_, own.max * widening_}});
 }
 
 float FormNoise::weight_error(std::span<const float> row) const { return weighted_squares(row, weight_noise_); }

@@ -10,9 +10,10 @@ class Random;
 
 class FormNoise {
  public:
-  /// `range` is what a static scale covers. `weight_share` is what rounding leaves of the weights' error.
+  /// `range` is what a static scale covers: `columns` and their headroom. `weight_share` is what rounding leaves of the
+  /// weights' error.
   FormNoise(const Precision& precision, const DenseWeights& weights, int64_t block_size, Range range,
-            float weight_share);
+            const ColumnSummary& columns, float weight_share);
 
   const Precision& precision() const { return *precision_; }
 
@@ -24,12 +25,18 @@ class FormNoise {
   /// signal. So one huge token cannot hide what its range does to the rest.
   double relative_error(std::span<const float> values) const;
 
+  /// What outliers that calibration did not see add to that. A static range clips them, and they stretch a dynamic one,
+  /// which costs about as much.
+  double unseen_error() const { return unseen_error_; }
+
  private:
   std::optional<Encoding> input_encoding(std::span<const float> values) const;
   float weight_error(std::span<const float> row) const;
 
   const Precision* precision_;
   Range range_;
+  float widening_ = 1;  ///< Of a dynamic range, by the outliers that a static one keeps headroom for.
+  double unseen_error_ = 0;
   std::vector<float> power_;         ///< Of the weights, by input channel.
   std::vector<float> weight_noise_;  ///< The same.
 };

@@ -3,6 +3,28 @@
 #include "bitwright/numerics/kernels.h"
 
 namespace bitwright {
+namespace {
+
+float median(std::vector<float> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return values.empty() ? 0 : *middle;
+}
+
+/// From 0 for bell curves, whose extremes lie some four deviations out, to 1 for channels that are seldom active.
+/// The extreme that such a channel happened to show says little about the next one.
+float tail_weight(const ColumnSummary& summary) {
+  std::vector<float> crests;
+  for (size_t i = 0; i < summary.ranges.size(); ++i) {
+    const float centre = summary.mean(i);
+    const float deviation = std::sqrt(summary.power(i, centre));
+    const float reach = std::max(summary.ranges[i].max - centre, centre - summary.ranges[i].min);
+    if (deviation > 0) crests.push_back(reach / deviation);
+  }
+  return std::clamp((median(std::move(crests)) - 6) / 9, 0.0F, 1.0F);
+}
+
+}  // namespace
 
 void ColumnSummary::merge(const ColumnSummary& other) {
   if (other.rows == 0) return;
@@ -19,22 +41,56 @@ void ColumnSummary::merge(const ColumnSummary& other) {
   }
 }
 
-ColumnSummary ColumnSummary::with_headroom() const {
+Range ColumnSummary::range() const {
   Range whole;
-  for (const Range range : ranges) whole = whole.hull(range);
+  for (const Range own : ranges) whole = whole.hull(own);
+  return whole;
+}
+
+ColumnSummary ColumnSummary::with_headroom() const {
+  const Range whole = range();
   const float share = 6 / std::pow(static_cast<float>(rows), 0.6F);
+  const float common_share = share + tail_weight(*this);
   ColumnSummary wider = *this;
   for (float Range::* const end : {&Range::min, &Range::max}) {
     std::vector<float> reaches;
     for (size_t i = 0; i < ranges.size(); ++i) reaches.push_back(ranges[i].*end - mean(i));
-    std::vector<float> sorted = reaches;
-    std::ranges::sort(sorted);
+    const float common = common_share * median(reaches);
     for (size_t i = 0; i < ranges.size(); ++i) {
-      const float further = ranges[i].*end + share * (reaches[i] + sorted[sorted.size() / 2]);
+      const float further = ranges[i].*end + share * reaches[i] + common;
       wider.ranges[i].*end = std::clamp(further, whole.min, whole.max);
     }
   }
   return wider;
+}
+
+ColumnSummary ColumnSummary::moved(std::span<const float> offsets, std::span<const float> gains) const {
+  ColumnSummary result = *this;
+  const auto count = static_cast<double>(rows);
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    result.ranges[i] = {(ranges[i].min - offsets[i]) * gains[i], (ranges[i].max - offsets[i]) * gains[i]};
+    result.sums[i] = (sums[i] - offsets[i] * count) * gains[i];
+    result.squares[i] = count * power(i, offsets[i]) * gains[i] * gains[i];
+  }
+  return result;
+}
+
+// Each tail is taken to fall as the power law that leads from one deviation to the extreme, which one row in all
+// passes.
+float ColumnSummary::unseen_clipping(size_t column, Range kept) const {
+  constexpr float kHeaviestTail = 2.5F;
+  const auto count = static_cast<float>(rows);
+  const float centre = mean(column);
+  const float deviation = std::sqrt(power(column, centre));
+  float sum = 0;
+  for (float Range::* const end : {&Range::min, &Range::max}) {
+    const float reach = std::abs(ranges[column].*end - centre);
+    const float room = std::max(std::abs(kept.*end - centre), reach);
+    if (deviation == 0 || reach <= deviation) continue;
+    const float exponent = std::max(std::log(count) / std::log(reach / deviation), kHeaviestTail);
+    sum += 2 * room * room * std::pow(reach / room, exponent) / ((exponent - 1) * (exponent - 2));
+  }
+  return sum / count;
 }
 
 float ColumnSummary::mean(size_t column) const { return static_cast<float>(sums[column] / static_cast<double>(rows)); }

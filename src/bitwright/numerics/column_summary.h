@@ -16,8 +16,13 @@ struct ColumnSummary {
   uint64_t rows = 0;
 
   void merge(const ColumnSummary& other);
-  /// With the ranges that unseen rows may take, within the range of the whole. The fewer rows, the wider they are.
+  Range range() const;
+  /// With the ranges that unseen rows may take, within the range of the whole. Few rows and heavy tails widen them.
   ColumnSummary with_headroom() const;
+  /// Of (x - offset) * gain.
+  ColumnSummary moved(std::span<const float> offsets, std::span<const float> gains) const;
+  /// The mean squared error that clipping to `kept` can be expected to cause in unseen rows.
+  float unseen_clipping(size_t column, Range kept) const;
   float mean(size_t column) const;
   /// The mean of (x - offset)^2.
   float power(size_t column, float offset = 0) const;

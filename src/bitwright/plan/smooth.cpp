@@ -201,11 +201,8 @@ class Smoother {
   /// Only what can be derived: its range has no outliers left to clip.
   static ValueStats smoothed_stats(const ValueStats& seen, const Step& step) {
     ValueStats result{.count = seen.count, .shape = seen.shape};
-    const std::vector<Range> ranges = seen.columns.with_headroom().ranges;
-    for (size_t i = 0; i < ranges.size(); ++i) {
-      const auto moved = [&](float x) { return (x - step.smoothing.offsets[i]) * step.gains[i]; };
-      result.range = result.range.hull({moved(ranges[i].min), moved(ranges[i].max)});
-    }
+    result.columns = seen.columns.moved(step.smoothing.offsets, step.gains);
+    result.range = seen.columns.with_headroom().moved(step.smoothing.offsets, step.gains).range();
     return result;
   }
 
