@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "bitwright/base/text.h"
-#include "bitwright/base/tune.h"
 #include "bitwright/ir/patches.h"
 #include "bitwright/numerics/kernels.h"
 #include "bitwright/runtime/session.h"
@@ -88,7 +87,7 @@ class Calibration {
     const auto count = static_cast<int64_t>(samples_.count);
     // A depthwise layer's patches are long, but each group's nine weights need few of them.
     if (window.groups > 1 && window.width() <= 64) return std::max<int64_t>(64, 8192 / count);
-    if (window.kernel.empty()) return std::max<int64_t>(32, static_cast<int64_t>(tune("TOKENS", 8192)) / count);
+    if (window.kernel.empty()) return std::max<int64_t>(32, 8192 / count);
     if (window.width() > 2000) return std::max<int64_t>(24, 6144 / count);
     return window.width() > 600 ? std::max<int64_t>(64, 12288 / count) : std::max<int64_t>(256, 32768 / count);
   }

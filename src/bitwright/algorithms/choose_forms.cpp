@@ -4,15 +4,14 @@
 #include "bitwright/algorithms/form_noise.h"
 #include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
-#include "bitwright/base/tune.h"
 #include "bitwright/plan/forms.h"
 
 namespace bitwright {
 namespace {
 
 /// A step must remove this many percent of the error for each percent that it adds to the cost.
-#define kWorth tune("WORTH", 3)
-#define kMostCost tune("MOSTCOST", 1.2F)
+constexpr double kWorth = 3;
+constexpr double kMostCost = 1.2;
 /// An error this far below the signal is left alone, however large its share.
 constexpr double kNegligible = 1e-4;
 
@@ -181,12 +180,6 @@ std::vector<std::string> choose_forms(Choices& choices, const Graph& graph, cons
 
   std::map<std::string, size_t> counts;
   for (const Site& site : sites) {
-    if (tune("TRACE", 0) > 0) {
-      fmt::print(stderr, "{} ->{}", graph.values[site.group.inputs[0]].name, site.chosen);
-      for (size_t i = 0; i < site.forms.size(); ++i) fmt::print(stderr, " {:.1f}", -10 * std::log10(site.error(i)));
-      fmt::print(stderr, " unseen x{:.1f}", site.forms[0].unseen_error() / site.errors[0]);
-      fmt::print(stderr, "\n");
-    }
     if (site.chosen == 0) continue;
     const std::string& name = site.forms[site.chosen].precision().name;
     const std::string reason = fmt::format("as {} it alone would leave an SNR of {:.0f} dB", precision_of(site.group),

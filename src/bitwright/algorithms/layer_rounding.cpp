@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "bitwright/base/tune.h"
 #include "bitwright/numerics/pairs.h"
 #include "bitwright/numerics/row_rounding.h"
 #include "bitwright/numerics/second_order.h"
@@ -34,7 +33,7 @@ LayerRounding::LayerRounding(const Tensor& weight, const Traits& traits, Quantiz
 
 void LayerRounding::choose_scales(std::span<const float> importance) {
   if (shared_) return choose_shared_scale();
-  const float widen = tune("WIDEN", 1.2F);
+  constexpr float kWiden = 1.2F;
   for (int64_t r = 0; r < rows_; ++r) {
     for (int64_t b = 0; b < blocks_; ++b) {
       float& scale = encoding_.scale[index(r, b)];
@@ -43,7 +42,7 @@ void LayerRounding::choose_scales(std::span<const float> importance) {
         const auto own = importance.empty() ? importance : importance.subspan(first, block(r, b).size());
         const float best = least_error_scale(block(r, b), own, scale, encoding_.steps(index(r, b)));
         // Second-order rounding makes up for rounding far better than for clipping, so it prefers a wider grid.
-        scale = encoding_.scheme.storable(own.empty() ? best : std::min(widen * best, scale));
+        scale = encoding_.scheme.storable(own.empty() ? best : std::min(kWiden * best, scale));
       }
       if (pair_limit_ > 0) scale = scale_for_pairs(block(r, b), scale, pair_limit_);
     }

@@ -2,7 +2,6 @@
 
 #include "bitwright/algorithms/layer_rounding.h"
 #include "bitwright/base/spill.h"
-#include "bitwright/base/tune.h"
 #include "bitwright/ir/builder.h"
 #include "bitwright/plan/fit.h"
 #include "bitwright/plan/needs.h"
@@ -126,7 +125,7 @@ class WeightRounder {
 
     if (moments != nullptr) {
       // Errors that cancel in a layer's outputs are plain errors to a table.
-      const float more_damping = std::ranges::any_of(task.shared, &MatrixUse::is_table) ? tune("TIEDAMP", 0.3F) : 0;
+      const float more_damping = std::ranges::any_of(task.shared, &MatrixUse::is_table) ? 0.3F : 0;
       round_with_data(layer, Inputs(*moments, equalisation_.of_inputs(node, task.traits)), task.traits,
                       bias != kNone ? &graph_.values[bias].data : nullptr, more_damping);
     } else {

@@ -7,7 +7,6 @@
 #include "bitwright/api/halves.h"
 #include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
-#include "bitwright/base/tune.h"
 #include "bitwright/plan/assign.h"
 #include "bitwright/plan/forms.h"
 #include "bitwright/plan/smooth.h"
@@ -46,7 +45,7 @@ class Planner {
     // A method that the user names is about the tensors as they are, and so is a table.
     const bool has_table = !job_.recipe.range_table.empty() || !job_.recipe.save_range_table.empty();
     const bool smooths = has_data && !has_table && method.kind == RangeMethod::Kind::Auto &&
-                         job_.recipe.placement != "full" && !job_.target.integer_only && tune("SMOOTH", 1) > 0;
+                         job_.recipe.placement != "full" && !job_.target.integer_only;
     const bool refines =
         job_.recipe.effort != "fast" && !has_only_floats(job_) && (samples_.count > 0 || !own_.stats.patches.empty());
     own_.graph = refines ? with_biases(prepare(job_), job_.format()) : prepare(job_);

@@ -4,7 +4,6 @@
 
 #include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
-#include "bitwright/base/tune.h"
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
 #include "bitwright/plan/channel_fold.h"
@@ -15,7 +14,7 @@ namespace bitwright {
 namespace {
 
 /// A product of its own takes one or two percent of a layer's time.
-#define kLeastGainForANodeDb tune("NODEDB", 2)
+constexpr float kLeastGainForANodeDb = 2;
 
 using Floats = std::vector<float>;
 
@@ -35,8 +34,7 @@ void decide(Step& step, const Graph& graph, const Format& format, const Plan& pl
   const ColumnSummary columns = group.columns(graph, stats).with_headroom();
   if (columns.ranges.empty()) return;
   for (const ValueId input : group.inputs) step.folds.push_back(finder.before(input, group));
-  step.shifts = tune("SHIFT", 1) > 0 &&
-                std::ranges::all_of(step.folds, [](const auto& fold) { return fold && fold->offset != kNone; });
+  step.shifts = std::ranges::all_of(step.folds, [](const auto& fold) { return fold && fold->offset != kNone; });
   for (const MatrixUse& layer : group.layers) {
     step.biases.push_back(finder.bias_of(layer));
     const Traits traits = format.traits(graph, graph.nodes[layer.node]);
@@ -54,14 +52,11 @@ void decide(Step& step, const Graph& graph, const Format& format, const Plan& pl
       .input = input != nullptr ? std::optional(input->scheme) : std::nullopt,
       .weights = weights,
       .block = weights.granularity.blockwise() ? weights.granularity.block[1 - first.row_axis] : group.channels,
-      .weight_share = stats.patches.empty() ? 1 : tune("KAPPA", kSecondOrderShare),
+      .weight_share = stats.patches.empty() ? 1 : kSecondOrderShare,
       .shifts = step.shifts,
       .tied = !group.tables.empty()};
   Smoothing best = best_smoothing(columns, DenseWeights(graph, group), goal);
   const bool is_free = std::ranges::all_of(step.folds, &std::optional<ChannelFold>::has_value);
-  if (tune("TRACE", 0) > 0)
-    fmt::print(stderr, "{} free {} shift {} gain {:.1f}\n", graph.values[group.inputs[0]].name, is_free, step.shifts,
-               best.gain_db);
   if (best.gain_db <= (is_free ? 0 : kLeastGainForANodeDb)) return;
   step.smoothing = std::move(best);
   for (const float factor : step.smoothing.factors) step.gains.push_back(1 / factor);

@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "bitwright/base/tune.h"
-
 namespace bitwright {
 namespace {
 
@@ -37,7 +35,7 @@ double expected_error(const ColumnSummary& input, const DenseWeights& weights, c
   }
   if (goal.input) error += std::pow(encode(*goal.input, {range}).scale[0], 2) / 12 * exposure;
   const double table = std::accumulate(weights.power().begin(), weights.power().end(), 0.0);
-  return goal.tied && table > 0 ? error + tune("TIED", 1) * signal * table_error / table : error;
+  return goal.tied && table > 0 ? error + signal * table_error / table : error;
 }
 
 }  // namespace
@@ -56,7 +54,7 @@ Smoothing best_smoothing(const ColumnSummary& input, const DenseWeights& weights
                           : std::sqrt(input.power(i, offset));
     strengths[i] = std::sqrt(weights.power()[i]);
   }
-  sizes = floored(std::move(sizes), tune("FLOOR", 0.25F));
+  sizes = floored(std::move(sizes), 0.25F);
   strengths = floored(std::move(strengths), 0.01F);
 
   trial.gain_db = static_cast<float>(10 * std::log10(plain / expected_error(input, weights, goal, trial)));
