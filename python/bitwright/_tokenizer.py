@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Any
 
 from bitwright._error import Error
 
 _PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>", "<|endoftext|>", "</s>")
-_PLACEHOLDER = 2**32 - 1  # no vocabulary has this id
+_PLACEHOLDER = "<|bitwright|>"  # no vocabulary has this token
 
 
 class Tokenizer:
     def __init__(self, name: Path) -> None:
-        self._tokenizer = tokenizer = _load(name)
-        known = (tokenizer.token_to_id(token) for token in _PAD_TOKENS)
-        self.pad = tokenizer.padding["pad_id"] if tokenizer.padding else next((i for i in known if i is not None), 0)
+        description = json.loads(_load(name).to_str())
         # A tokenizer.json keeps whatever lengths its author last used.
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        self.prefix, self.suffix = _special_tokens(tokenizer)
+        text = json.dumps(description | {"padding": None, "truncation": None})
+        self._tokenizer = _encoder(text)
+        known = (self._tokenizer.token_to_id(token) for token in _PAD_TOKENS)
+        padding = description.get("padding")
+        self.pad = padding["pad_id"] if padding else next((i for i in known if i is not None), 0)
+        self.prefix, self.suffix = _special_tokens(text)
 
     def encode(self, text: bytes) -> list[int]:
         try:
@@ -49,12 +51,18 @@ def _load(name: Path) -> Any:
         raise Error(f"{what} ({cause}); give the tokenizer.json that came with the model") from error
 
 
-def _special_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
-    """Those that the tokenizer puts before and after a text."""
-    from tokenizers import Encoding
+def _encoder(description: str, *more_tokens: str) -> Any:
+    import tokenizers
 
-    text = Encoding()
-    text.pad(1, pad_id=_PLACEHOLDER)
-    ids = tokenizer.post_process(text).ids
-    place = ids.index(_PLACEHOLDER)
+    tokenizer: Any = tokenizers.Tokenizer.from_str(description)
+    tokenizer.add_special_tokens(list(more_tokens))
+    # Before 1.0 a tokenizer encodes as it is, and transformers holds many users to those versions.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def _special_tokens(description: str) -> tuple[list[int], list[int]]:
+    """Those that the tokenizer puts before and after a text."""
+    encoder = _encoder(description, _PLACEHOLDER)
+    ids = list(encoder.encode(_PLACEHOLDER).ids)
+    place = ids.index(encoder.token_to_id(_PLACEHOLDER))
     return ids[:place], ids[place + 1 :]

@@ -130,8 +130,8 @@ def test_the_library_knows_each_typed_option(name, model):
 def test_saved_statistics_stand_in_for_data(model, samples, saved, tmp_path):
     assert bitwright.calibrate(model, samples, tmp_path / "net.stats") == 32
 
-    from_statistics = bitwright.quantize(model, stats=tmp_path / "net.stats", eval_data=samples)
-    assert saved(from_statistics) == saved(bitwright.quantize(model, samples, eval_data=samples))
+    from_statistics = bitwright.quantize(model, stats=tmp_path / "net.stats", eval_data=samples, effort="fast")
+    assert saved(from_statistics) == saved(bitwright.quantize(model, samples, eval_data=samples, effort="fast"))
 
 
 def test_run_agrees_with_onnxruntime(model, samples):
@@ -169,7 +169,7 @@ def test_a_missed_budget_raises_with_the_report(model, samples, saved):
         ({"model": b""}, "empty", 1),
         ({"model": 5}, "of type int", 2),
         ({"data": 5}, "of type int", 2),
-        ({"data": ["a.png"]}, "item 0 is of type str", 1),
+        ({"data": ["a.png"]}, "name the model's tokenizer", 1),
         ({"data": [[[1.0], [1.0, 2.0]]]}, "item 0 cannot be read", 1),
         ({"data": np.zeros((4, 5), "f")}, r"\[4,5\]", 1),
         ({"precison": "int8"}, "precision", 2),

@@ -63,8 +63,10 @@ def test_a_transposed_convolution_has_scales_along_its_outputs(tmp_path, options
     weight = normal(16, width, 3, 3) * np.geomspace(1, 30, width, dtype="f")[:, None, None]
     job = Job(tmp_path, net(text, w=weight, b=(groups * width,))).quantize("--effort", "fast", *options.split())
     codes, scale, _ = job.operand("up", 1)
-    assert scale.size == scales
-    assert (np.abs(codes).max(axis=(0, 2, 3)) == 127).sum() == scales
+    # No axis counts a grouped layer's outputs. Weights that are only stored can have a scale per input.
+    by_input = groups > 1 and "w8" in options
+    assert scale.size == (16 if by_input else scales)
+    assert (np.abs(codes).max(axis=(1 if by_input else 0, 2, 3)) == 127).sum() == scale.size
     assert job.snr(exact=True) > 25
 
 

@@ -22,10 +22,11 @@ def tokenizer(tmp_path):
     """Saved with padding and truncation, which must not apply."""
     own = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: i for i, word in enumerate(WORDS)}, "[UNK]"))
     own.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    own.post_processor = tokenizers.processors.BertProcessing(("[SEP]", SEP), ("[CLS]", CLS))
-    own.enable_padding(pad_id=PAD, length=64)
-    own.enable_truncation(3)
-    own.save(str(tmp_path / "tokenizer.json"))
+    ends = {"type": "BertProcessing", "cls": ["[CLS]", CLS], "sep": ["[SEP]", SEP]}
+    padding = {"strategy": {"Fixed": 64}, "direction": "Right", "pad_id": PAD, "pad_type_id": 0, "pad_token": "[PAD]"}
+    truncation = {"max_length": 3, "direction": "Right", "strategy": "LongestFirst", "stride": 0}
+    description = json.loads(own.to_str()) | {"post_processor": ends, "padding": padding, "truncation": truncation}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(description))
     return tmp_path / "tokenizer.json"
 
 
@@ -153,7 +154,7 @@ def test_tflite(tokenizer, tmp_path):
 
 @pytest.mark.parametrize("merged", [False, True])
 def test_a_decoder_calibrates_from_text(tokenizer, merged):
-    report = bitwright.quantize(decoder(merged), LINES, tokenizer=tokenizer, precision="w8a8").report
+    report = bitwright.quantize(decoder(merged), LINES, tokenizer=tokenizer, layer="op:MatMul=int8").report
     precisions = {node.name: node.precision for node in report.nodes}
     assert all(precisions[name] == report.precision for name in (["cached", "prompt"] if merged else ["only"]))
     assert not any("reached" in line for line in report.warnings)

@@ -45,9 +45,9 @@ class CorrectBiases : public testing::TestWithParam<Case> {
  protected:
   void SetUp() override {
     plan = assign(exact, format, load_target(GetParam().target),
-                  {std::vector<Decision>(exact.nodes.size(), {"int8"}), true});
+                  {.nodes = std::vector<Decision>(exact.nodes.size(), {"int8"}), .full_placement = true});
     Needs needs;
-    for (const ValueId id : observed_values(exact, plan)) needs.values.push_back(exact.values[id].name);
+    for (const ValueId id : observed_values(exact, plan)) needs[exact.values[id].name];
     plan = fit(plan, exact, calibrate(format.to_onnx(exact), samples, needs, Workers(1)), {RangeMethod::Kind::MinMax});
     for (const Node& node : exact.nodes) {
       const Traits traits = format.traits(exact, node);

@@ -26,7 +26,7 @@ class FormNoise {
   double relative_error(std::span<const float> values) const;
 
   /// What outliers that calibration did not see add to that. A static range clips them, and they stretch a dynamic one,
-  /// which costs about as much.
+  /// which costs about as much where the tails are heavy.
   double unseen_error() const { return unseen_error_; }
 
  private:

@@ -11,19 +11,6 @@ float median(std::vector<float> values) {
   return values.empty() ? 0 : *middle;
 }
 
-/// From 0 for bell curves, whose extremes lie some four deviations out, to 1 for channels that are seldom active.
-/// The extreme that such a channel happened to show says little about the next one.
-float tail_weight(const ColumnSummary& summary) {
-  std::vector<float> crests;
-  for (size_t i = 0; i < summary.ranges.size(); ++i) {
-    const float centre = summary.mean(i);
-    const float deviation = std::sqrt(summary.power(i, centre));
-    const float reach = std::max(summary.ranges[i].max - centre, centre - summary.ranges[i].min);
-    if (deviation > 0) crests.push_back(reach / deviation);
-  }
-  return std::clamp((median(std::move(crests)) - 6) / 9, 0.0F, 1.0F);
-}
-
 }  // namespace
 
 void ColumnSummary::merge(const ColumnSummary& other) {
@@ -47,10 +34,21 @@ Range ColumnSummary::range() const {
   return whole;
 }
 
+float ColumnSummary::tail_weight() const {
+  std::vector<float> crests;
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    const float centre = mean(i);
+    const float deviation = std::sqrt(power(i, centre));
+    const float reach = std::max(ranges[i].max - centre, centre - ranges[i].min);
+    if (deviation > 0) crests.push_back(reach / deviation);
+  }
+  return std::clamp((median(std::move(crests)) - 6) / 9, 0.0F, 1.0F);
+}
+
 ColumnSummary ColumnSummary::with_headroom() const {
   const Range whole = range();
   const float share = 6 / std::pow(static_cast<float>(rows), 0.6F);
-  const float common_share = share + tail_weight(*this);
+  const float common_share = share + tail_weight();
   ColumnSummary wider = *this;
   for (float Range::* const end : {&Range::min, &Range::max}) {
     std::vector<float> reaches;

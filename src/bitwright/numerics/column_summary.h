@@ -17,6 +17,9 @@ struct ColumnSummary {
 
   void merge(const ColumnSummary& other);
   Range range() const;
+  /// From 0 for bell curves, whose extremes lie some four deviations out, to 1 for channels that are seldom active.
+  /// The extreme that such a channel happened to show says little about the next one.
+  float tail_weight() const;
   /// With the ranges that unseen rows may take, within the range of the whole. Few rows and heavy tails widen them.
   ColumnSummary with_headroom() const;
   /// Of (x - offset) * gain.
