@@ -58,7 +58,7 @@ def scan():
     )
 
 
-@pytest.mark.parametrize("precision", ["int8", "w8a8", "w8"])
+@pytest.mark.parametrize("precision", ["int8", "w8a8", "int16", "w8"])
 @pytest.mark.parametrize(
     ("model", "data", "layers"),
     [

@@ -133,6 +133,7 @@ def test_a_target_file_changes_the_lists(tmp_path):
         ([*FP16, "--half-op", "Softmax=half"], 2, "widest"),
         ([*FP16, "--half-op", "low"], 2, "OP=LIST"),
         ([*FP16, "--half-op", "Softmax:axis=low"], 1, "OP:ATTRIBUTE=VALUE"),
+        (["--half-op", "Softmax=low"], 2, "would change nothing"),
         (["--precision", "bf16", "--float-type", "fp16"], 2, "--precision fp16"),
         (["--precision", "bf16", "--convert-at-run-time"], 2, "only stores"),
     ],
@@ -408,6 +409,17 @@ def test_half_precision_mixes_with_integers(tmp_path, target, options, precision
     assert reads(job, "stem")[:2] == [F32 if precisions[0] == "float" else F16] * 2
     assert len(set(casts(job))) == len(casts(job))
     assert job.snr(exact=True) > 25
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", "onnx"])
+@pytest.mark.parametrize("precision", ["w4", "w8"])
+def test_float16_layers_with_integer_weights_can_be_fake_quantized(tmp_path, target, precision):
+    job = three_layers(tmp_path).quantize("--target", target, "--precision", precision, "--float-type", "fp16")
+    fake = tmp_path / "fake.onnx"
+    command("convert", job.out, "-o", fake, "--fake-quantize")
+    assert {own.data_type for own in onnx.load(fake).graph.initializer} == {F16}
+    inputs = {"x": job.samples[:2]}
+    assert snr(session(job.out).run(None, inputs)[0], session(fake).run(None, inputs)[0]) > 45
 
 
 def test_a_recurrent_layer_takes_float16(tmp_path):

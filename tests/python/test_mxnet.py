@@ -93,6 +93,15 @@ def test_takes_the_latest_epoch_unless_params_names_a_file(tmp_path):
     close(np.load(tmp_path / "y")["fc_output"], first + 2)
 
 
+@pytest.mark.parametrize("option", ["--save-recipe", "--external-data"])
+def test_never_writes_over_the_weights_that_it_found(option, tmp_path):
+    symbol, params = dense_net().save(tmp_path), tmp_path / "net-0000.params"
+    before = params.read_bytes()
+    path = params.name if option == "--external-data" else params
+    assert "replace an input" in command("quantize", symbol, "-o", tmp_path / "out.onnx", option, path, code=1).stderr
+    assert params.read_bytes() == before
+
+
 def test_every_command_reads_a_checkpoint(samples, tmp_path):
     symbol, data, result = conv_net().save(tmp_path), tmp_path / "x.npy", tmp_path / "int8.onnx"
     model = symbol, "--params", (tmp_path / "net-0000.params").rename(tmp_path / "weights")

@@ -14,6 +14,10 @@ const Precision* rest_precision(const Job& job) {
   return job.recipe.float_type == "fp16" ? &job.target.precision("fp16") : nullptr;
 }
 
+bool computes_in_halves(const Job& job) {
+  return rest_precision(job) != nullptr || std::ranges::any_of(named_precisions(job), &Precision::computes);
+}
+
 /// The op as the model or the lists spell it.
 std::string known_op(const Job& job, const std::string& op) {
   std::set<std::string> known;
@@ -74,6 +78,10 @@ void take_half_options(Job& job) {
     throw error("the target {}: {} models cannot compute in 16-bit floats; remove 'computes'", job.target.name,
                 job.format().name);
   }
+  if (!job.recipe.half_op.empty() && !computes_in_halves(job)) {
+    throw usage_error("--half-op would change nothing, as {} does not compute in 16-bit floats on the target {}",
+                      main.name, job.target.name);
+  }
   for (const std::string& move : job.recipe.half_op) {
     const size_t sign = move.rfind('=');
     if (sign == std::string::npos) throw usage_error("--half-op '{}': write OP=LIST, as in Softmax=low", move);
@@ -90,7 +98,7 @@ bool has_only_floats(const Job& job) {
 void plan_halves(Job& job, Planned& planned, const Samples& samples) {
   HalfChoices half{rest_precision(job), job.recipe.convert_at_run_time};
   const bool has_data = samples.count > 0 || planned.stats.samples > 0;
-  if (half.rest != nullptr || std::ranges::any_of(named_precisions(job), &Precision::computes)) {
+  if (computes_in_halves(job)) {
     const auto plan = [&] {
       return with_halves(planned.plan, planned.graph, job.format(), job.target, planned.choices, half);
     };

@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "bitwright/api/commands.h"
+#include "bitwright/api/models.h"
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
 #include "bitwright/cli/arguments.h"
@@ -49,6 +50,10 @@ void stop_if_asked() {
 
 void quantize_command(const Invocation& call) {
   require_saveable(model_of(call), call.output);
+  if (std::filesystem::exists(call.save_recipe)) {
+    // Only the model knows which other files hold its weights.
+    require_distinct(call.save_recipe, open_model(model_of(call), call.recipe).stored.files);
+  }
   Report report;
   try {
     const Result result =

@@ -1,10 +1,12 @@
 #include "bitwright/plan/fake_quantize.h"
 
+#include <ranges>
 #include <set>
 
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
 #include "bitwright/ir/uses.h"
+#include "bitwright/numerics/halves.h"
 #include "bitwright/plan/apply.h"
 #include "bitwright/plan/edit.h"
 
@@ -96,6 +98,25 @@ class FakeQuantizer {
       node.inputs[0] = codes_[node.inputs[0]];
     } else {
       for (ValueId& input : node.inputs) input = rounded(input);
+      narrow_weights(node);
+    }
+  }
+
+  /// A layer that computes in 16 bits needs its weights in that type.
+  void narrow_weights(Node& node) {
+    const auto output = std::ranges::find_if(node.outputs, [](ValueId id) { return id != kNone; });
+    const DType type = output != node.outputs.end() ? graph_.values[*output].dtype : DType::Float32;
+    if (!is_half(type)) return;
+    for (ValueId& id : node.inputs | std::views::drop(1)) {
+      if (id == kNone || id >= std::ssize(before_.values)) continue;
+      if (!before_.values[id].data || !before_.values[id].encoding) continue;
+      const auto [entry, is_new] = narrowed_.try_emplace({id, type});
+      if (is_new) {
+        const Value weights = graph_.values[id];
+        builder_.enter(weights.body);
+        entry->second = builder_.constant(weights.name + "_FQ", cast_floats(weights.data, type));
+      }
+      id = entry->second;
     }
   }
 
@@ -108,6 +129,7 @@ class FakeQuantizer {
   std::set<ValueId> inputs_;
   std::map<ValueId, ValueId> codes_;
   std::map<ValueId, ValueId> rounded_;
+  std::map<std::pair<ValueId, DType>, ValueId> narrowed_;
 };
 
 }  // namespace

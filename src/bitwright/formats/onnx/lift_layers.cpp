@@ -1,5 +1,6 @@
 #include "bitwright/formats/onnx/lift_kernels.h"
 #include "bitwright/formats/onnx/traits.h"
+#include "bitwright/numerics/halves.h"
 #include "bitwright/plan/apply.h"
 
 namespace bitwright::onnx_format {
@@ -69,7 +70,8 @@ class LayerLifter {
     if (bias == kNone) return in_.replace(id, std::move(product));
     const Node old = graph_.nodes[id];
     in_.builder().enter(old.body);
-    const ValueId sums = in_.builder().add(Value{graph_.label(old).name + "_product", DType::Float32});
+    const DType type = is_half(graph_.values[bias].dtype) ? graph_.values[bias].dtype : DType::Float32;
+    const ValueId sums = in_.builder().add(Value{graph_.label(old).name + "_product", type});
     product.outputs = {sums};
     in_.builder().add(std::move(product));
     in_.replace(id, {"Add", {sums, bias}});
@@ -145,6 +147,8 @@ class LayerLifter {
                           node.get<int64_t>("block_size"), in_.constant(node.input(1)), in_.constant(node.input(2)),
                           in_.constant(node.input(3))});
     if (!matrix) return;
+    // ONNX's inference does not know the op, whose output has the type of its scales.
+    if (node.outputs[0] != kNone) graph_.values[node.outputs[0]].dtype = in_.constant(node.input(2)).dtype();
     const ValueId codes = in_.add(std::move(*matrix), node.inputs[1], {node.input(2), node.input(3)});
     replace_with_bias(id, {"MatMul", {node.inputs[0], codes}, {}, {{"transB", int64_t{1}}}, node.name}, node.input(5));
   }

@@ -131,7 +131,14 @@ void lift_narrowed_weights(Graph& graph) {
     if (codes_for.empty() || node.inputs.size() < 2) continue;
     Node lifted = node;
     for (ValueId& id : lifted.inputs) id = codes_for.contains(id) ? codes_for[id] : id;
-    if (lifted.inputs[0] == node.inputs[0] && traits(graph, lifted).weighted()) node = std::move(lifted);
+    if (lifted.inputs == node.inputs || lifted.inputs[0] != node.inputs[0]) continue;
+    if (!traits(graph, lifted).weighted()) continue;
+    // After an op that ONNX's inference does not know, only the weights tell the type.
+    for (const ValueId output : node.outputs) {
+      if (output == kNone || graph.values[output].dtype != DType::Unknown) continue;
+      graph.values[output].dtype = graph.values[node.inputs[1]].dtype;
+    }
+    node = std::move(lifted);
   }
 }
 

@@ -15,15 +15,20 @@ class Separator {
     const NodeId count = graph_.node_count();
     for (NodeId id = 0; id < count; ++id) {
       const Node& node = graph_.nodes[id];
-      if ((node.is("MatMul") || node.is("Gemm")) && is_dequantized(node.input(1)) && !is_dequantized(node.input(0))) {
-        separate(id);
-      }
+      if (!(node.is("MatMul") || node.is("Gemm")) || !is_dequantized(node.input(1))) continue;
+      // 16-bit codes have no integer kernel, so the runtime takes their product for a float one.
+      if (!is_dequantized(node.input(0)) || (node.body != kMainBody && has_wide_codes(node.input(0)))) separate(id);
     }
   }
 
  private:
   bool is_dequantized(ValueId id) const {
     return id != kNone && uses_.producer(id) != kNone && graph_.nodes[uses_.producer(id)].is("DequantizeLinear");
+  }
+
+  bool has_wide_codes(ValueId dequantized) const {
+    const DType type = graph_.values[graph_.nodes[uses_.producer(dequantized)].inputs[0]].dtype;
+    return type == DType::Int16 || type == DType::UInt16;
   }
 
   void separate(NodeId layer) {
