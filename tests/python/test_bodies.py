@@ -86,6 +86,17 @@ def test_one_warning_names_a_branch_that_no_sample_reached():
     assert (precisions["yes_first"], precisions["no_first"], precisions["no_second"]) == ("int8", "dynamic", "dynamic")
 
 
+@pytest.mark.parametrize("from_stats", [False, True])
+@pytest.mark.parametrize(("flags", "count"), [([True, True], 1), ([True, False], 0)])
+def test_half_precision_names_a_branch_that_no_sample_reached(flags, count, from_stats, tmp_path):
+    data = {"x": X[:64], "flag": np.tile(flags, 32)}
+    if from_stats:
+        bitwright.calibrate(branches(), data, tmp_path / "stats")
+    source = {"stats": tmp_path / "stats"} if from_stats else {"data": data}
+    warnings = bitwright.quantize(branches(), precision="fp16", **source).report.warnings
+    assert ["the else_branch of If 'gate'" in line for line in warnings if "reached" in line] == [True] * count
+
+
 def test_tflite_while(tmp_path):
     main = Net()
     condition, body = main.subgraph(), main.subgraph()

@@ -1,7 +1,5 @@
 #include "bitwright/algorithms/overflow.h"
 
-#include <set>
-
 #include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/halves.h"
@@ -10,6 +8,7 @@
 #include "bitwright/ir/uses.h"
 #include "bitwright/numerics/halves.h"
 #include "bitwright/numerics/kernels.h"
+#include "bitwright/plan/unreached.h"
 #include "bitwright/runtime/session.h"
 
 namespace bitwright {
@@ -51,7 +50,20 @@ Reasons unsafe_values(const Graph& graph, const std::map<NodeId, std::vector<Val
   return reasons;
 }
 
-/// Of the finite elements, over all samples.
+Overflow with_unreached(Reasons unsafe, const Graph& graph, const std::map<NodeId, std::vector<ValueId>>& values,
+                        const Stats& stats) {
+  Overflow found{std::move(unsafe)};
+  const std::vector<std::string> names = unreached_bodies(graph, stats);
+  for (const auto& [node, own] : values) {
+    for (const ValueId id : own) {
+      const std::string& name = names[graph.values[id].body];
+      if (!name.empty() && !found.unsafe.contains(node)) found.unreached.insert(name);
+    }
+  }
+  return found;
+}
+
+/// Of the finite elements, over all samples. A value that none of them reached has no entry.
 Magnitudes measure(const Graph& view, const std::set<ValueId>& values, const Samples& samples, const Workers& workers) {
   if (values.empty()) return {};
   const std::vector<ValueId> probes(values.begin(), values.end());
@@ -59,7 +71,7 @@ Magnitudes measure(const Graph& view, const std::set<ValueId>& values, const Sam
   const Session session(view, {.optimise = false, .probes = probes});
   Magnitudes seen;
   workers.for_each_then("Looking for overflow", samples.count, [&](size_t index) -> std::function<void()> {
-    std::vector<float> own(probes.size());
+    std::vector<float> own(probes.size(), -1);
     const Sample sample = samples.read(index);
     try {
       session.observe(sample, [&](const Probed& probed) {
@@ -69,7 +81,9 @@ Magnitudes measure(const Graph& view, const std::set<ValueId>& values, const Sam
       throw error("{}: {}", samples.name(index), failure.what());
     }
     return [&, own = std::move(own)] {
-      for (size_t i = 0; i < own.size(); ++i) seen[probes[i]] = std::max(seen[probes[i]], own[i]);
+      for (size_t i = 0; i < own.size(); ++i) {
+        if (own[i] >= 0) seen[probes[i]] = std::max(seen[probes[i]], own[i]);
+      }
     };
   });
   return seen;
@@ -122,7 +136,7 @@ class Probing {
   Magnitudes run(const Samples& samples, const Workers& workers, Reasons& reasons) const {
     Magnitudes seen = measure(view_, watched_, samples, workers);
     for (const auto& [node, sums] : sums_) {
-      if (seen[sums] <= kLimit) continue;
+      if (!seen.contains(sums) || seen[sums] <= kLimit) continue;
       reasons.emplace(node, fmt::format("its inner sums may reach {:.5g}, too large for float16", seen[sums]));
     }
     return seen;
@@ -139,7 +153,7 @@ class Probing {
 
 }  // namespace
 
-Reasons unsafe_in_float16(const Graph& graph, const Plan& plan, const Samples& samples, const Workers& workers) {
+Overflow unsafe_in_float16(const Graph& graph, const Plan& plan, const Samples& samples, const Workers& workers) {
   const auto values = float16_values(graph, plan);
   std::map<NodeId, Traits> layers;
   Probing first(graph);
@@ -157,22 +171,28 @@ Reasons unsafe_in_float16(const Graph& graph, const Plan& plan, const Samples& s
   Magnitudes seen = first.run(samples, workers, by_sums);
   Reasons reasons = unsafe_values(graph, values, seen);
   reasons.merge(by_sums);
+  Stats reached;
+  for (const auto& [node, own] : values) {
+    for (const ValueId id : own) reached.values[graph.values[id].name].count = seen.count(id);
+  }
 
   Probing second(graph);
   for (const auto& [id, traits] : layers) {
     if (!reasons.contains(id) && !is_surely_safe(graph, graph.nodes[id], traits, seen)) second.watch_sums(id);
   }
   second.run(samples, workers, reasons);
-  return reasons;
+  return with_unreached(std::move(reasons), graph, values, reached);
 }
 
-Reasons unsafe_in_float16(const Graph& graph, const Plan& plan, const Stats& stats) {
+Overflow unsafe_in_float16(const Graph& graph, const Plan& plan, const Stats& stats) {
   Magnitudes seen;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     const auto found = stats.values.find(graph.values[id].name);
     if (found != stats.values.end()) seen[id] = found->second.range.magnitude();
   }
-  return unsafe_values(graph, float16_values(graph, plan), std::move(seen));
+  const auto values = float16_values(graph, plan);
+  Reasons reasons = unsafe_values(graph, values, std::move(seen));
+  return stats.samples > 0 ? with_unreached(std::move(reasons), graph, values, stats) : Overflow{};
 }
 
 }  // namespace bitwright

@@ -58,6 +58,18 @@ void describe(Job& job, const Plan& plan, size_t unsafe, bool has_data) {
   if (!has_data) job.report.warnings.emplace_back("values past 65504 overflow float16; give --data to find them");
 }
 
+/// One warning, for the branches that calibration has not named already.
+void warn_of_unreached(std::vector<std::string>& warnings, const std::set<std::string>& branches) {
+  std::vector<std::string> untold;
+  for (const std::string& branch : branches) {
+    const auto names_it = [&](const std::string& warning) { return warning.find(branch) != std::string::npos; };
+    if (std::ranges::none_of(warnings, names_it)) untold.push_back(branch);
+  }
+  if (untold.empty()) return;
+  warnings.push_back(
+      fmt::format("no sample reached {}, so float16 may overflow there; add samples that do", join_some(untold, 2)));
+}
+
 }  // namespace
 
 void take_half_options(Job& job) {
@@ -103,8 +115,10 @@ void plan_halves(Job& job, Planned& planned, const Samples& samples) {
       return with_halves(planned.plan, planned.graph, job.format(), job.target, planned.choices, half);
     };
     Plan whole = plan();
-    half.unsafe = samples.count > 0 ? unsafe_in_float16(planned.graph, whole, samples, job.workers)
-                                    : unsafe_in_float16(planned.graph, whole, planned.stats);
+    Overflow found = samples.count > 0 ? unsafe_in_float16(planned.graph, whole, samples, job.workers)
+                                       : unsafe_in_float16(planned.graph, whole, planned.stats);
+    half.unsafe = std::move(found.unsafe);
+    warn_of_unreached(job.report.warnings, found.unreached);
     planned.plan = half.unsafe.empty() ? std::move(whole) : plan();
     planned.calibrated = planned.calibrated || samples.count > 0;
   }
