@@ -12,6 +12,8 @@ namespace {
 /// A step must remove this many percent of the error for each percent that it adds to the cost.
 constexpr double kWorth = 3;
 constexpr double kMostCost = 1.2;
+/// The whole error counts as at least this, 22 dB, so that a model that is better keeps its speed.
+constexpr double kGoodEnough = 6e-3;
 /// An error this far below the signal is left alone, however large its share.
 constexpr double kNegligible = 1e-4;
 
@@ -127,7 +129,7 @@ void raise_worst(std::vector<Site>& sites) {
       for (size_t form = 0; form < site.forms.size(); ++form) {
         const double removed = site.error(site.chosen) - site.error(form);
         const double added = site.cost(form) - site.cost(site.chosen);
-        const double worth = removed / error * cost / std::max(added, 1.0);
+        const double worth = removed / std::max(error, kGoodEnough) * cost / std::max(added, 1.0);
         if (removed < kNegligible || cost + added > most || worth <= best_worth) continue;
         std::tie(best, best_form, best_worth) = std::tuple(&site, form, worth);
       }

@@ -42,10 +42,22 @@ std::map<ValueId, DType> end_types(const Job& job, const Graph& graph, const std
   return types;
 }
 
+/// Among integer layers, blocks serve only to keep outliers apart, and long ones run a quarter faster.
+int64_t default_block_size(const Job& job) {
+  constexpr int64_t kShort = 32;
+  constexpr int64_t kLong = 128;
+  const auto is_integer = [](const Precision* own) { return own->activations.has_value(); };
+  const auto takes_long = [&](const Precision& own) {
+    return own.block_sizes.empty() || std::ranges::count(own.block_sizes, kLong) > 0;
+  };
+  const bool is_long =
+      std::ranges::all_of(named_precisions(job), is_integer) && std::ranges::all_of(job.target.precisions, takes_long);
+  return is_long ? kLong : kShort;
+}
+
 int64_t block_size(const Job& job) {
-  constexpr int64_t kDefault = 32;
   const int64_t size = job.recipe.block_size;
-  if (size == 0) return job.recipe.granularity.empty() ? kDefault : 0;
+  if (size == 0) return job.recipe.granularity.empty() ? default_block_size(job) : 0;
   for (const Precision* precision : named_precisions(job)) {
     const std::vector<int64_t>& sizes = precision->block_sizes;
     if (sizes.empty() || std::ranges::count(sizes, size) > 0) continue;

@@ -70,8 +70,9 @@ OpenModel open_model(const Model& model, const Recipe& recipe) {
 Target target_for(const OpenModel& model, const std::string& name) {
   Target target = load_target(name.empty() ? model.format->default_target : name);
   if (target.format != model.format->name) {
-    throw error("{} is {}, but the target {} is for {}; try --target {}", model.name, model.format->name, target.name,
-                target.format, model.format->default_target);
+    throw error("{} {} {}, but the target {} is for {}; try --target {}", model.name,
+                model.checkpoint ? "becomes" : "is", model.format->name, target.name, target.format,
+                model.format->default_target);
   }
   return target;
 }
