@@ -12,8 +12,8 @@ namespace {
 /// A step must remove this many percent of the error for each percent that it adds to the cost.
 constexpr double kWorth = 3;
 constexpr double kMostCost = 1.2;
-/// The whole error counts as at least this, 22 dB, so that a model that is better keeps its speed.
-constexpr double kGoodEnough = 6e-3;
+/// The whole error counts as at least this, 20 dB, so that a model that is better keeps its speed.
+constexpr double kGoodEnough = 1e-2;
 /// An error this far below the signal is left alone, however large its share.
 constexpr double kNegligible = 1e-4;
 
