@@ -1,7 +1,12 @@
+import signal
+
 import numpy as np
 import onnx
 import onnx.parser
 import pytest
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests that send it would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
