@@ -46,8 +46,9 @@ FormNoise::FormNoise(const Precision& precision, const DenseWeights& weights, in
   if (const float seen = columns.range().magnitude(); std::isnormal(seen)) {
     widening_ = std::max(range.magnitude() / seen, 1.0F);
   }
-  if (precision.activations) unseen_error_ = relative_clipping(columns, range, power_);
-  if (precision.dynamic) unseen_error_ = columns.tail_weight() * relative_clipping(columns, range, power_);
+  if (precision.activations || precision.dynamic) {
+    unseen_error_ = columns.tail_weight() * relative_clipping(columns, range, power_);
+  }
 }
 
 void FormNoise::disturb(std::span<const float> values, std::span<float> result, Random& random) const {

@@ -25,8 +25,8 @@ class FormNoise {
   /// signal. So one huge token cannot hide what its range does to the rest.
   double relative_error(std::span<const float> values) const;
 
-  /// What outliers that calibration did not see add to that. A static range clips them, and they stretch a dynamic one,
-  /// which costs about as much where the tails are heavy.
+  /// What heavy tails add to that on other samples. A static range clips their outliers, and a dynamic one is stretched
+  /// by them, which costs about as much.
   double unseen_error() const { return unseen_error_; }
 
  private:
