@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 COLUMNS = 3
 
@@ -29,16 +28,14 @@ def plot(cases: dict[str, dict[str, Any]]) -> Figure:
     rows = -(-len(cases) // COLUMNS)
     figure = Figure(figsize=(3.6 * COLUMNS, 2.9 * rows), layout="constrained")
     for index, (case, points) in enumerate(cases.items(), start=1):
-        axes = figure.add_subplot(rows, COLUMNS, index, title=case, xscale="log")
+        axes = figure.add_subplot(rows, COLUMNS, index, title=case)
         for label, result in points.items():
             place = result["seconds"], result["snr_db"]
             axes.scatter(*place, color="tab:blue" if label.startswith("bitwright") else "tab:gray")
             axes.annotate(label, place, xytext=(0, 6), textcoords="offset points", ha="center", fontsize=9)
         axes.margins(0.3)
-        axes.xaxis.set_major_formatter(ScalarFormatter())
-        axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.set(xlabel="seconds to quantize", ylabel="SNR against float, dB")
-        axes.grid(alpha=0.3, which="both")
+        axes.set(xlim=(0, None), xlabel="seconds to quantize", ylabel="SNR against float, dB")
+        axes.grid(alpha=0.3)
     return figure
 
 
