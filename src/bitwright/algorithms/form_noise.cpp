@@ -4,6 +4,7 @@
 
 #include "bitwright/base/random.h"
 #include "bitwright/numerics/kernels.h"
+#include "bitwright/numerics/quantile.h"
 
 namespace bitwright {
 namespace {
@@ -79,11 +80,10 @@ double FormNoise::relative_error(std::span<const float> values) const {
     signals.push_back(weighted_squares(row, power_));
     errors.push_back(weighted_squares(misses, power_) + weight_error(row));
   }
-  std::vector<float> sorted = signals;
-  std::ranges::nth_element(sorted, sorted.begin() + std::ssize(sorted) / 2);
+  const float typical = median(signals);
   double sum = 0;
   for (size_t row = 0; row < signals.size(); ++row) {
-    const float signal = std::max(signals[row], sorted[sorted.size() / 2]);
+    const float signal = std::max(signals[row], typical);
     if (std::isnormal(signal)) sum += errors[row] / signal / static_cast<double>(signals.size());
   }
   return sum;

@@ -1,17 +1,9 @@
 #include "bitwright/numerics/column_summary.h"
 
 #include "bitwright/numerics/kernels.h"
+#include "bitwright/numerics/quantile.h"
 
 namespace bitwright {
-namespace {
-
-float median(std::vector<float> values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return values.empty() ? 0 : *middle;
-}
-
-}  // namespace
 
 void ColumnSummary::merge(const ColumnSummary& other) {
   if (other.rows == 0) return;

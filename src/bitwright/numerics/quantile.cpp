@@ -15,4 +15,10 @@ float quantile(const Histogram& histogram, uint64_t count, double share) {
   return 0;
 }
 
+float median(std::vector<float> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return values.empty() ? 0 : *middle;
+}
+
 }  // namespace bitwright

@@ -2,16 +2,16 @@
 
 #include <numeric>
 
+#include "bitwright/numerics/quantile.h"
+
 namespace bitwright {
 namespace {
 
 /// Raised to a share of their median, so that a channel that was idle in the samples is not blown up.
 std::vector<float> floored(std::vector<float> sizes, float share) {
-  std::vector<float> sorted = sizes;
-  std::erase(sorted, 0.0F);
-  const auto middle = sorted.begin() + std::ssize(sorted) / 2;
-  std::ranges::nth_element(sorted, middle);
-  const float least = sorted.empty() ? 1 : *middle * share;
+  std::vector<float> active = sizes;
+  std::erase(active, 0.0F);
+  const float least = active.empty() ? 1 : median(active) * share;
   for (float& size : sizes) size = std::max(size, least);
   return sizes;
 }
