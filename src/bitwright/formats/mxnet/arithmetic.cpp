@@ -70,12 +70,6 @@ Rule broadcasting(const char* op) {
   };
 }
 
-void share_rank(Emitter& e) {
-  int rank = -1;
-  for (const ValueId x : e.inputs()) rank = std::max(rank, e.rank(x));
-  for (const ValueId x : e.inputs()) e.with_rank(x, rank);
-}
-
 Rule elementwise(const char* op) {
   return [rule = broadcasting(op)](Emitter& e) {
     share_rank(e);

@@ -153,9 +153,7 @@ ValueId broadcast_axis(Emitter& e) {
 }
 
 ValueId concatenate(Emitter& e, int64_t axis) {
-  int rank = e.rank(e.in(0));
-  for (const ValueId x : e.inputs()) rank = std::max(rank, e.rank(x));
-  for (const ValueId x : e.inputs()) e.with_rank(x, rank);
+  share_rank(e);
   return e.op("Concat", e.inputs(), {{"axis", axis}});
 }
 

@@ -39,6 +39,12 @@ Rule unary(const char* op) {
   return [op](Emitter& e) { return e.op(op, {e.in(0)}); };
 }
 
+void share_rank(Emitter& e) {
+  int rank = e.rank(e.in(0));
+  for (const ValueId x : e.inputs()) rank = std::max(rank, e.rank(x));
+  for (const ValueId x : e.inputs()) e.with_rank(x, rank);
+}
+
 DType dtype_setting(const Settings& settings, DType otherwise) {
   if (!settings.has("dtype")) return otherwise;
   const std::optional<DType> type = dtype_named(settings.text("dtype"));

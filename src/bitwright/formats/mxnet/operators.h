@@ -62,6 +62,9 @@ std::optional<Dims> expects_rank(const Site& /*site*/) {
   return Dims(Rank);
 }
 
+/// Gives the inputs of unknown rank that of the others.
+void share_rank(Emitter& e);
+
 /// The `dtype` attribute.
 DType dtype_setting(const Settings& settings, DType otherwise);
 
