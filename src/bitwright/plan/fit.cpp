@@ -38,11 +38,7 @@ Encoding fit_observed(const Quantizer& quantizer, const Graph& graph, const Stat
   if (!scheme.granularity.per_tensor()) {
     return encode(scheme, block_ranges(graph.values[values.at(0)].data, scheme.granularity));
   }
-  Range range = given.empty() ? observed_range(quantizer, graph, stats, method) : given;
-  for (const ValueId id : values) {
-    if (const Tensor* data = graph.constant(id)) range = range.hull(block_ranges(*data, {}).at(0));
-  }
-  return confined(encode(scheme, {range.intersection(quantizer.bounds)}), quantizer.bounds);
+  return encoding_for(quantizer, graph, given.empty() ? observed_range(quantizer, graph, stats, method) : given);
 }
 
 Encoding fit_same(const Scheme& scheme, const Encoding& other) {
@@ -65,6 +61,13 @@ void fit_bias(Encoding& bias, const Tensor& data, float input_scale, Encoding& w
 }
 
 }  // namespace
+
+Encoding encoding_for(const Quantizer& quantizer, const Graph& graph, Range range) {
+  for (const ValueId id : std::get<Observed>(quantizer.source).values) {
+    if (const Tensor* data = graph.constant(id)) range = range.hull(block_ranges(*data, {}).at(0));
+  }
+  return confined(encode(quantizer.encoding.scheme, {range.intersection(quantizer.bounds)}), quantizer.bounds);
+}
 
 Plan fit(Plan plan, const Graph& graph, const Stats& stats, const RangeMethod& method) {
   auto& all = plan.quantizers;

@@ -32,4 +32,7 @@ void fit_biases(Plan& plan, const Graph& graph);
 /// A warning for each observed value that was zero for every sample.
 std::vector<std::string> dead_values(const Graph& graph, const Plan& plan, const Stats& stats);
 
+/// The one scale of an observed quantizer whose activations have this range. It also covers its constants.
+Encoding encoding_for(const Quantizer& quantizer, const Graph& graph, Range range);
+
 }  // namespace bitwright

@@ -5,6 +5,7 @@
 #include "bitwright/base/text.h"
 #include "bitwright/ir/uses.h"
 #include "bitwright/plan/assign.h"
+#include "bitwright/plan/fit.h"
 
 namespace bitwright {
 namespace {
@@ -132,12 +133,7 @@ void pin_ranges(Plan& plan, const Graph& graph, const std::vector<Range>& ranges
   for (size_t id = 0; id < ranges.size(); ++id) {
     if (ranges[id].empty()) continue;
     Quantizer& quantizer = plan.quantizers[id];
-    Range range = ranges[id].hull({0, 0});
-    for (const ValueId value : std::get<Observed>(quantizer.source).values) {
-      if (const Tensor* data = graph.constant(value)) range = range.hull(block_ranges(*data, {}).at(0));
-    }
-    const Encoding encoding = encode(quantizer.encoding.scheme, {range.intersection(quantizer.bounds)});
-    quantizer.encoding = confined(encoding, quantizer.bounds);
+    quantizer.encoding = encoding_for(quantizer, graph, ranges[id].hull({0, 0}));
     quantizer.source = Pinned{};
   }
 }
