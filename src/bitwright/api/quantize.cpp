@@ -64,8 +64,9 @@ Graph build(Job& job, const SampleSplit& samples, RangeTable& table) {
   std::ranges::copy(dead_values(graph, plan, stats), std::back_inserter(job.report.warnings));
   describe_decisions(job, graph, plan);
   const Graph floats = job.recipe.convert_at_run_time ? graph : Graph{};
-  Graph typed = refining(job) && !stats.patches.empty() ? refine(job, graph, plan, stats, samples)
-                                                        : quantize_quickly(job, std::move(graph), plan, stats);
+  Graph typed = refining(job) && !stats.patches.empty()
+                    ? refine(job, graph, plan, stats, samples, false).typed
+                    : quantize_quickly(job, std::move(graph), plan, stats, false).typed;
   job.workers.poll();
   if (job.recipe.convert_at_run_time && job.format().name == "onnx") {
     return onnx_format::with_run_time_weights(job.format().lower(typed, job.target), typed, floats);

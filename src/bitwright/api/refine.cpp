@@ -50,13 +50,21 @@ bool has_integer_chains(const Graph& graph, const Format& format, const Plan& pl
 
 }  // namespace
 
-Graph quantize_quickly(const Job& job, Graph graph, Plan plan, const Stats& stats) {
-  plan = fit(std::move(plan), graph, stats, range_method(job.recipe));
-  round_weights(graph, plan, job.format(), job.workers);
-  return apply(std::move(graph), plan);
+Graph typed_graph(Candidate candidate, const Plan& whole) {
+  candidate.exact = {};
+  return apply(std::move(candidate.graph), with_halves_of(std::move(candidate.plan), whole));
 }
 
-Graph refine(Job& job, const Graph& graph, const Plan& whole, Stats& stats, const SampleSplit& samples) {
+Refined quantize_quickly(const Job& job, Graph graph, Plan plan, const Stats& stats, bool keep) {
+  Graph exact = keep ? graph : Graph{};
+  plan = fit(std::move(plan), graph, stats, range_method(job.recipe));
+  round_weights(graph, plan, job.format(), job.workers);
+  std::optional<Candidate> candidate;
+  if (keep) candidate = {graph, without_halves(plan, job.target), std::move(exact)};
+  return {apply(std::move(graph), plan), std::move(candidate)};
+}
+
+Refined refine(Job& job, const Graph& graph, const Plan& whole, Stats& stats, const SampleSplit& samples, bool keep) {
   const Plan plan = without_halves(whole, job.target);
   const Format& format = job.format();
   const bool has_activations = has_integer_chains(graph, format, plan);
@@ -74,22 +82,30 @@ Graph refine(Job& job, const Graph& graph, const Plan& whole, Stats& stats, cons
   round_in_groups(rounded, fitted, job, graph, stats, equalisation, samples.calibration());
   fill_spare_channels(rounded, exact, fitted, format, stats);
 
-  std::vector<Graph> entrants{apply(rounded, with_halves_of(fitted, whole))};
-  if (samples.evaluation().count == 0) return entrants[0];
+  std::vector<Graph> entrants;
+  std::vector<std::optional<Candidate>> candidates;
+  const auto enter = [&](Candidate candidate) {
+    candidates.push_back(keep ? std::optional(candidate) : std::nullopt);
+    entrants.push_back(typed_graph(std::move(candidate), whole));
+  };
+  enter({rounded, fitted, exact});
+  if (samples.evaluation().count == 0) return {entrants[0], candidates[0]};
   if (has_activations && samples.calibration().count > 0) {
     const Samples subset = a_few(job, samples.calibration(), second_pass_samples(graph));
     rounded = correct_biases(std::move(rounded), exact, fitted, format, subset, job.workers);
     fit_biases(fitted, rounded);
-    entrants.push_back(apply(std::move(rounded), with_halves_of(fitted, whole)));
+    enter({std::move(rounded), fitted, exact});
   }
   rounded = exact = {};
-  entrants.push_back(quantize_quickly(job, graph, whole, stats));
+  Refined quick = quantize_quickly(job, graph, whole, stats, keep);
+  entrants.push_back(std::move(quick.typed));
+  candidates.push_back(std::move(quick.candidate));
 
   const size_t winner = closest_to_float(job, graph, entrants, samples.evaluation());
   if (winner + 1 == entrants.size()) {
     job.report.notes.emplace_back("refining did not help on the evaluation samples, so this is --effort fast's result");
   }
-  return entrants[winner];
+  return {entrants[winner], candidates[winner]};
 }
 
 }  // namespace bitwright
