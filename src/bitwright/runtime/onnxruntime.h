@@ -17,5 +17,7 @@ std::string onnxruntime_version();
 
 /// The ops that with_probes() adds.
 OrtCustomOpDomain* probe_domain();
+/// Those of runtime/training_kernels.h.
+OrtCustomOpDomain* training_domain();
 
 }  // namespace bitwright

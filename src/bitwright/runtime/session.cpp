@@ -26,8 +26,8 @@ std::string reason(const Ort::Exception& exception, const Path& file = {}) {
 
 Ort::SessionOptions runtime_options(const SessionOptions& options) {
   Ort::SessionOptions result;
-  // With one thread a run stays on its caller's, where probes look for their observer.
-  result.SetIntraOpNumThreads(1);
+  result.SetIntraOpNumThreads(options.threads);
+  result.AddConfigEntry("session.force_spinning_stop", "1");  // The caller needs the cores between runs.
   result.SetInterOpNumThreads(1);
   result.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
   result.SetGraphOptimizationLevel(options.optimise ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
@@ -38,6 +38,7 @@ Ort::SessionOptions runtime_options(const SessionOptions& options) {
     result.AddConfigEntry("session.x64quantprecision", "1");  // for the ops that are written on codes
   }
   if (!options.probes.empty()) result.Add(probe_domain());
+  if (options.training) result.Add(training_domain());
   return result;
 }
 
@@ -50,15 +51,17 @@ Ort::Value view_of(const Tensor& tensor) {
                                   static_cast<ONNXTensorElementDataType>(onnx_format::onnx_type(tensor.dtype())));
 }
 
-/// A copy, as an output can point into an input or into the session. No tensor for sequences, maps and strings.
-Tensor copy_of(const Ort::Value& value) {
+/// An output can point into an input or into the session, and must then be copied. No tensor for sequences, maps and
+/// strings.
+Tensor to_tensor(Ort::Value value, bool copies) {
   if (!value.HasValue() || !value.IsTensor()) return {};
   const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
   const DType dtype = onnx_format::dtype_of_onnx(info.GetElementType());
   if (dtype == DType::Unknown) return {};
   const Shape shape = info.GetShape();
-  const auto* first = static_cast<const std::byte*>(value.GetTensorRawData());
-  return {dtype, shape, Bytes::of(std::vector(first, first + byte_count(dtype, shape)))};
+  const std::span bytes(static_cast<const std::byte*>(value.GetTensorRawData()), byte_count(dtype, shape));
+  if (copies) return {dtype, shape, Bytes::of(std::vector(bytes.begin(), bytes.end()))};
+  return {dtype, shape, Bytes{bytes, std::make_shared<Ort::Value>(std::move(value))}};
 }
 
 Value describe(const std::string& name, const Ort::TypeInfo& type) {
@@ -96,7 +99,9 @@ std::vector<const char*> c_strings(const std::vector<std::string>& names) {
 
 struct Session::State {
   State(const Path& file, const SessionOptions& options, std::string model_name)
-      : name(std::move(model_name)), probed(!options.probes.empty() && !options.keeps_outputs) {
+      : name(std::move(model_name)),
+        probed(!options.probes.empty() && !options.keeps_outputs),
+        copies(!options.training) {
     trim_heap();
     try {
       session = Ort::Session(environment, file.c_str(), runtime_options(options));
@@ -125,6 +130,7 @@ struct Session::State {
 
   std::string name;
   bool probed;
+  bool copies;
   /// Loaded first, as even an empty session needs the library to be destroyed.
   const Ort::Env& environment = onnxruntime_environment();
   Ort::Session session{nullptr};
@@ -149,9 +155,10 @@ Session::~Session() {
 }
 
 std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs) const {
-  const std::vector<Ort::Value> results = state_->run(inputs);
+  std::vector<Ort::Value> results = state_->run(inputs);
   std::vector<Tensor> outputs;
-  if (!state_->probed) std::ranges::transform(results, std::back_inserter(outputs), copy_of);
+  if (state_->probed) return outputs;
+  for (Ort::Value& result : results) outputs.push_back(to_tensor(std::move(result), state_->copies));
   return outputs;
 }
 

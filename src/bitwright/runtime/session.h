@@ -37,6 +37,11 @@ struct SessionOptions {
   bool in_line = false;
   /// With probes: the whole graph runs and returns its outputs. Call run() under an Observation (runtime/probes.h).
   bool keeps_outputs = false;
+  /// For one run. Probes need 1, with which a run stays on its caller's thread.
+  int threads = 1;
+  /// Offers the ops of runtime/training_kernels.h, and returns outputs in the runtime's own memory. A node must compute
+  /// each of them.
+  bool training = false;
 };
 
 class Session final : public Runner {
