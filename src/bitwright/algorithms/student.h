@@ -5,17 +5,10 @@
 #include <memory>
 
 #include "bitwright/base/archive.h"
+#include "bitwright/plan/candidate.h"
 #include "bitwright/plan/format.h"
-#include "bitwright/plan/plan.h"
 
 namespace bitwright {
-
-/// A model that is ready for apply().
-struct Candidate {
-  Graph graph;  ///< Float, with its weights on their grids.
-  Plan plan;    ///< Fitted.
-  Graph exact;  ///< `graph`, with the same ids, before its weights were rounded and its biases corrected.
-};
 
 /// How far one step of Adam moves each kind of thing, at most.
 struct Rates {
@@ -42,6 +35,8 @@ class Student {
   Tensor value(size_t part, bool rounded = true) const;
   /// One step, given the gradient by what value() gave. Different parts may be read and stepped side by side.
   void learn(size_t part, const Tensor& gradient, const Rates& rates, bool rounded = true);
+  /// Frees the optimiser's state of a part, and unless `keep` also undoes what it has learned.
+  void finish(size_t part, bool keep);
 
   /// All that has been learned, with the optimiser's state.
   Archive state() const;

@@ -3,6 +3,7 @@
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
 #include "bitwright/runtime/session.h"
+#include "bitwright/train/cancel_transposes.h"
 #include "bitwright/train/differentiate.h"
 #include "bitwright/train/ops.h"
 #include "bitwright/train/own_kernels.h"
@@ -11,7 +12,7 @@ namespace bitwright::training {
 
 Step::Step(Graph graph, const std::vector<ValueId>& parameters, int threads)
     : output_count_(graph.main().outputs.size()) {
-  graph = fuse_clamps(tidy(std::move(graph)));
+  graph = fuse_clamps(cancel_transposes(tidy(std::move(graph))));
   if (parameters.empty()) {
     graph = with_shapes(std::move(graph));
   } else {
