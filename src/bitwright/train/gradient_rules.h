@@ -16,8 +16,9 @@ struct Backward {
   std::vector<Term> output_gradients;  ///< Empty terms where the loss does not depend on an output.
   std::vector<bool> wanted;            ///< By input: whether it is float32 and depends on a parameter.
 
-  Term x(size_t index = 0) const { return {builder, node.input(index)}; }
-  Term y(size_t index = 0) const { return {builder, node.outputs.at(index)}; }
+  /// Real numbers of any width come as float32, which is also the type of every gradient.
+  Term x(size_t index = 0) const;
+  Term y(size_t index = 0) const;
   Term dy(size_t index = 0) const { return output_gradients.at(index); }
   bool wants(size_t index) const { return index < wanted.size() && wanted[index]; }
 };
@@ -37,8 +38,21 @@ using Rules = std::map<std::string, Rule>;
 
 /// Convolutions, max pooling, and the ops of train/ops.h.
 Rules kernel_rules();
-/// Arithmetic and activations.
+/// Arithmetic, casts, and the ops whose gradient is zero.
 Rules elementwise_rules();
+/// Activations and softmax.
+Rules activation_rules();
+Rules matrix_rules();
+/// Reductions and global pools.
+Rules reduction_rules();
+Rules norm_rules();
+/// Ops that move, copy or pick elements.
+Rules shape_rules();
+/// Average pooling and resizing.
+Rules resampling_rules();
+
+/// Those of every family.
+const Rules& all_rules();
 
 /// Null if the node's op has no rule.
 Rule rule_for(const Node& node);

@@ -1,0 +1,159 @@
+// Ops that move elements: each element's gradient goes back to where it came from.
+#include <algorithm>
+
+#include "bitwright/formats/onnx/types.h"
+#include "bitwright/train/gradient_terms.h"
+
+namespace bitwright::training {
+namespace {
+
+Term to_integers(Term x, DType dtype = DType::Int64) {
+  return op("Cast", {x}, {{"to", int64_t{onnx_format::onnx_type(dtype)}}});
+}
+
+/// 0, 1, ... up to the only element of `end`.
+Term counting_to(Term end, DType dtype = DType::Int64) {
+  const auto number = [&](int64_t value) { return end.constant(Tensor::scalar(value).cast(dtype)); };
+  return op("Range", {number(0), to_integers(reshape(end, {}), dtype), number(1)});
+}
+
+/// Zeros of the given shape, with `updates` added at `indices` along `axis`. ScatterND would take whole rows, but its
+/// threads race where an index repeats.
+Term scattered(Term shape, Term indices, Term updates, int64_t axis) {
+  return op("ScatterElements", {filled(shape, 0), indices, updates},
+            {{"axis", axis}, {"reduction", std::string("add")}});
+}
+
+// For any op that copies elements of its first input: run on their positions, it tells where each came from.
+Gradients traced(const Backward& n) {
+  const Term count = op("ReduceProd", {concat({shape_of(n.x()), n.x().integers({1})})});
+  const Term origins = same_op_on(n, reshape_like(counting_to(count, DType::Int32), n.x()));
+  return {reshape_like(scattered(count, reshape(origins, {-1}), reshape(n.dy(), {-1}), 0), n.x())};
+}
+
+/// Zeros in the shape of `whole`, around a `part` of `part_sizes` that lies at `starts`. All three lists go by `axes`.
+Term placed(Term part, Term part_sizes, Term starts, Term axes, Term whole) {
+  const Term sizes = op("Gather", {shape_of(whole), axes});
+  const Term zero = part.integers({0});
+  const Term from_front = op("Where", {op("Less", {starts, zero}), starts + sizes, starts});
+  const Term before = op("Min", {op("Max", {from_front, zero}), sizes});
+  return op("Pad", {part, concat({before, sizes - before - part_sizes}), {}, axes});
+}
+
+Gradients reshaped(const Backward& n) { return {reshape_like(n.dy(), n.x())}; }
+Gradients expand(const Backward& n) { return {sum_to(n.dy(), n.x(), n.y())}; }
+Gradients same_again(const Backward& n) { return {same_op_on(n, n.dy())}; }
+
+Gradients transposed(const Backward& n) {
+  const auto order = n.node.get<Shape>("perm");
+  if (order.empty()) return same_again(n);
+  Shape inverse(order.size());
+  for (int64_t axis = 0; axis < std::ssize(order); ++axis) inverse.at(order[axis]) = axis;
+  return {transpose(n.dy(), inverse)};
+}
+
+Gradients joined(const Backward& n) {
+  const auto axis = n.node.get<int64_t>("axis");
+  std::vector<Term> sizes;
+  for (size_t i = 0; i < n.node.inputs.size(); ++i) sizes.push_back(size_along(n.x(i), axis));
+  return op_with_outputs(sizes.size(), "Split", {n.dy(), concat(sizes)}, {{"axis", axis}});
+}
+
+Gradients parted(const Backward& n) {
+  std::vector<Term> parts;
+  for (size_t i = 0; i < n.node.outputs.size(); ++i) parts.push_back(n.dy(i) ? n.dy(i) : zeros_like(n.y(i)));
+  return {concat(parts, n.node.get<int64_t>("axis"))};
+}
+
+Gradients slice(const Backward& n) {
+  const auto steps = known_numbers(n.x(4));
+  if (n.x(4) && !(steps && std::ranges::all_of(*steps, [](float step) { return step == 1; }))) return traced(n);
+  const Term axes = n.x(3) ? to_integers(n.x(3)) : counting_to(shape_of(n.x(1)));
+  return {placed(n.dy(), op("Gather", {shape_of(n.y()), axes}), to_integers(n.x(1)), axes, n.x())};
+}
+
+Gradients pad(const Backward& n) {
+  if (n.node.get<std::string>("mode", "constant") != "constant") {
+    Backward unfilled = n;  // The unused filler would not have the type of the positions.
+    if (n.x(2)) unfilled.node.inputs[2] = kNone;
+    return traced(unfilled);
+  }
+  const Term inner = op("Pad", {n.dy(), -n.x(1), {}, n.x(3)});
+  return {inner, {}, n.x(2) ? reshape_like(sum(n.dy()) - sum(inner), n.x(2)) : Term{}};
+}
+
+Gradients gather(const Backward& n) {
+  const auto axis = n.node.get<int64_t>("axis");
+  const Term axes = n.x().integers({axis});
+  const Term one = n.x().integers({1});
+  if (n.x(1).rank() == 0) {
+    return {placed(op("Unsqueeze", {n.dy(), axes}), one, to_integers(reshape(n.x(1), {1})), axes, n.x())};
+  }
+  // As [the axes before, the axis, those after], with the indices in one list.
+  const auto product = [&](Term sizes) { return op("ReduceProd", {concat({sizes, one})}); };
+  const Term before = product(sizes_between(n.x(), 0, axis));
+  const Term after = axis == -1 ? one : product(sizes_between(n.x(), axis + 1));
+  const Term picked = concat({before, product(shape_of(n.x(1))), after});
+  const Term indices = op("Expand", {reshape(n.x(1), {1, -1, 1}), picked});
+  const Term updates = op("Reshape", {n.dy(), picked}, {{"allowzero", int64_t{1}}});
+  return {reshape_like(scattered(concat({before, size_along(n.x(), axis), after}), indices, updates, 1), n.x())};
+}
+
+Gradients gather_elements(const Backward& n) {
+  return {scattered(shape_of(n.x()), n.x(1), n.dy(), n.node.get<int64_t>("axis"))};
+}
+
+Gradients top_k(const Backward& n) {
+  return {scattered(shape_of(n.x()), n.y(1), n.dy(), n.node.get<int64_t>("axis", -1))};
+}
+
+// ScatterND and ScatterElements.
+Gradients scatter(const Backward& n) {
+  const auto reduction = n.node.get<std::string>("reduction", "none");
+  if (reduction != "none" && reduction != "add") throw NoRule{"that reduces by " + reduction};
+  const Term updates = n.node.is("ScatterND")
+                           ? op("GatherND", {n.dy(), n.x(1)})
+                           : op("GatherElements", {n.dy(), n.x(1)}, {{"axis", n.node.get<int64_t>("axis")}});
+  return {reduction == "add" ? n.dy() : same_op(n, {n.dy(), n.x(1), zeros_like(n.x(2))}), {}, updates};
+}
+
+Gradients space_to_depth(const Backward& n) { return {op("DepthToSpace", {n.dy()}, n.node.attributes)}; }
+
+Gradients depth_to_space(const Backward& n) {
+  const auto block = n.node.get<int64_t>("blocksize");
+  const Term stacked = op("SpaceToDepth", {n.dy()}, {{"blocksize", block}});
+  if (n.node.get<std::string>("mode") != "CRD") return {stacked};
+  const Term shape = concat({n.x().integers({0, block * block}), size_along(n.y(), 1), n.x().integers({-1})});
+  return {reshape_like(transpose(op("Reshape", {stacked, shape}), {0, 2, 1, 3}), n.x())};
+}
+
+}  // namespace
+
+Rules shape_rules() {
+  return {
+      {"Compress", traced},
+      {"Concat", joined},
+      {"DepthToSpace", depth_to_space},
+      {"Expand", expand},
+      {"Flatten", reshaped},
+      {"Gather", gather},
+      {"GatherElements", gather_elements},
+      {"GatherND", traced},
+      {"Pad", pad},
+      {"Reshape", reshaped},
+      {"ReverseSequence", same_again},
+      {"ScatterElements", scatter},
+      {"ScatterND", scatter},
+      {"Slice", slice},
+      {"SpaceToDepth", space_to_depth},
+      {"Split", parted},
+      {"Squeeze", reshaped},
+      {"Tile", traced},
+      {"TopK", top_k},
+      {"Transpose", transposed},
+      {"Trilu", same_again},
+      {"Unsqueeze", reshaped},
+  };
+}
+
+}  // namespace bitwright::training
