@@ -40,9 +40,10 @@ bitwright_folder(data USES bitwright_formats_onnx JPEG::JPEG PNG::PNG ZLIB::ZLIB
 bitwright_folder(formats/mxnet USES bitwright_data)
 bitwright_folder(runtime USES bitwright_formats_onnx onnxruntime_headers ${CMAKE_DL_LIBS})
 bitwright_folder(train USES bitwright_runtime)
+bitwright_folder(nn USES bitwright_train)
 bitwright_folder(report USES bitwright_plan)
 bitwright_folder(algorithms USES bitwright_train bitwright_data bitwright_report)
-bitwright_folder(api USES bitwright_algorithms bitwright_formats_mxnet bitwright_formats_tflite)
+bitwright_folder(api USES bitwright_algorithms bitwright_nn bitwright_formats_mxnet bitwright_formats_tflite)
 bitwright_folder(cli USES bitwright_api CLI11::CLI11)
 
 bitwright_embed_targets(bitwright_plan)

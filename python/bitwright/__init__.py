@@ -5,7 +5,7 @@ print(result.report)
 result.save("model.int8.onnx")
 """
 
-from bitwright import _load  # Must be the first to import _native.
+from bitwright import _load, nn  # _load must be the first to import _native.
 from bitwright._commands import (
     Data,
     Model,
@@ -62,6 +62,7 @@ __all__ = [
     "convert",
     "edit",
     "inspect",
+    "nn",
     "quantize",
     "run",
     "target_json",

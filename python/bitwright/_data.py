@@ -38,6 +38,13 @@ def to_native(name: str, array: NDArray[Any], *, copy: bool = False) -> _Array |
     return name, array.dtype.name, array.shape, array.reshape(-1).view(np.uint8)
 
 
+def native_array(value: object) -> _Array:
+    """Of one array, tensor or nested list, where nothing else will do."""
+    if array := to_native("", _to_numpy(value, f"a value of type {type(value).__name__}")):
+        return array
+    raise Error(f"a value of type {type(value).__name__} was given where an array of real numbers is needed", 2)
+
+
 def from_native(array: _Array) -> NDArray[Any]:
     _, dtype, shape, content = array
     return np.frombuffer(content, dtype).reshape(shape)

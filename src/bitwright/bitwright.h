@@ -2,3 +2,4 @@
 #pragma once
 
 #include "bitwright/api/commands.h"  // IWYU pragma: export
+#include "bitwright/nn/nn.h"         // IWYU pragma: export

@@ -81,7 +81,7 @@ def test_only_our_symbols_and_public_headers_are_installed(prefix):
 
     assert "typeinfo for bitwright::Error" in symbols
     assert [symbol for symbol in symbols if "bitwright::" not in symbol] == []
-    assert not (prefix / "include/bitwright/ir").exists()
+    assert not (prefix / "include/bitwright/runtime").exists()
 
 
 def test_another_cmake_project_can_use_the_library(prefix, model, samples_file, native_environment, tmp_path):

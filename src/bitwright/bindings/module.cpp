@@ -11,6 +11,7 @@
 #include "bitwright/base/files.h"
 #include "bitwright/bindings/adapters.h"
 #include "bitwright/bindings/call.h"
+#include "bitwright/bindings/nn.h"
 #include "bitwright/bindings/reports.h"
 #include "bitwright/cli/cli.h"
 
@@ -133,4 +134,5 @@ NB_MODULE(_native, module) {
   bitwright::python::add_adapters();
   bitwright::python::add_reports(module);
   bitwright::python::add_commands(module);
+  bitwright::python::add_nn();
 }
