@@ -23,8 +23,8 @@ Term Backward::y(size_t index) const { return in_float32({builder, node.outputs.
 const Rules& all_rules() {
   static const Rules rules = [] {
     Rules all;
-    for (const auto table : {kernel_rules, elementwise_rules, activation_rules, matrix_rules, reduction_rules,
-                             norm_rules, shape_rules, resampling_rules}) {
+    for (const auto table : {kernel_rules, elementwise_rules, activation_rules, matrix_rules, attention_rules,
+                             reduction_rules, norm_rules, shape_rules, resampling_rules}) {
       all.merge(table());
     }
     return all;

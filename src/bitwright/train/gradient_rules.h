@@ -43,6 +43,7 @@ Rules elementwise_rules();
 /// Activations and softmax.
 Rules activation_rules();
 Rules matrix_rules();
+Rules attention_rules();
 /// Reductions and global pools.
 Rules reduction_rules();
 Rules norm_rules();

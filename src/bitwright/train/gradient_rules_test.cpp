@@ -21,6 +21,7 @@ struct Case {
   size_t outputs = 1;
   std::vector<size_t> read{0};  ///< The outputs that the loss depends on.
   int64_t opset = kOpset;
+  Told least = Told::Nothing;
 
   Formula formula() const {
     const auto results = [*this](const std::vector<Term>& inputs) {
@@ -130,6 +131,33 @@ Cases matrix_cases() {
       einsum("ij->j", {p({2, 3})}),
       einsum("i,ij,j->", {p({2}), p({2, 3}), p({3})}),
   };
+}
+
+Cases attention_cases() {
+  const Operand q = p({2, 4, 3, 2});
+  const Operand k = p({2, 2, 4, 2});
+  const Operand v = p({2, 2, 4, 3});
+  const Operand cosines = setting(random_tensor({5, 2}, 1));
+  const Operand sines = setting(random_tensor({5, 2}, 2));
+  const Operand positions = ints({1, 3}, {4, 0, 2});
+  Cases cases{
+      {"Attention", {p({2, 2, 3, 2}), k, v}},
+      {"Attention", {q, k, v, p({3, 4})}, {{"scale", 0.3F}}},
+      {"Attention", {q, k, v, flags({3, 4}, {1, 0, 1, 1, 0, 1, 1, 0, 1, 1, 1, 1})}},
+      {"Attention",
+       {p({2, 3, 8}), p({2, 3, 4}), p({2, 3, 6})},
+       {{"q_num_heads", 4}, {"kv_num_heads", 2}, {"is_causal", 1}}},
+      {"RotaryEmbedding", {p({1, 2, 3, 4}), cosines, sines, positions}},
+      {"RotaryEmbedding",
+       {p({1, 3, 12}), cosines, sines, positions},
+       {{"num_heads", 2}, {"interleaved", 1}, {"rotary_embedding_dim", 4}}},
+  };
+  for (Case& one : cases) {
+    one.opset = 23;
+    // With the heads on the last axis, ONNX infers a wrong shape unless that axis is fixed.
+    if (one.op == "Attention" && one.operands[0].data.rank() == 3) one.least = Told::Sizes;
+  }
+  return cases;
 }
 
 Cases reduction_cases() {
@@ -289,6 +317,7 @@ Cases convolution_cases() {
            {{"strides", Shape{2, 2}}, {"pads", Shape{1, 1, 1, 1}}, {"output_padding", Shape{1, 0}}}},
           {"ConvTranspose", {p({2, 2, 4}), w({2, 3, 3})}, {{"strides", Shape{2}}, {"pads", Shape{1, 0}}}},
       });
+  for (Case& one : cases) one.least = Told::Ranks;  // The rules count the spatial axes on the weight.
   return cases;
 }
 
@@ -321,8 +350,8 @@ Cases resize_cases() {
 
 Cases all_cases() {
   Cases cases;
-  for (const auto family : {arithmetic_cases, activation_cases, matrix_cases, reduction_cases, norm_cases, shape_cases,
-                            pool_cases, convolution_cases, resize_cases}) {
+  for (const auto family : {arithmetic_cases, activation_cases, matrix_cases, attention_cases, reduction_cases,
+                            norm_cases, shape_cases, pool_cases, convolution_cases, resize_cases}) {
     add(cases, family());
   }
   return cases;
@@ -337,8 +366,7 @@ TEST_P(GradientRule, AgreesWithCentralDifferences) {
   } catch (const Error& too_new) {
     GTEST_SKIP() << too_new.what();
   }
-  // A convolution's rule takes the number of spatial axes from its weight.
-  expect_right_gradients(formula, GetParam().op.starts_with("Conv") ? Told::Ranks : Told::Nothing);
+  expect_right_gradients(formula, GetParam().least);
 }
 
 INSTANTIATE_TEST_SUITE_P(Op, GradientRule, testing::ValuesIn(all_cases()),

@@ -43,6 +43,12 @@ Term concat(const std::vector<Term>& parts, int64_t axis) { return op("Concat", 
 
 Term reshape(Term x, Shape shape) { return op("Reshape", {x, x.integers(std::move(shape))}); }
 
+void require_first_output_only(const Backward& n) {
+  for (size_t i = 1; i < n.output_gradients.size(); ++i) {
+    if (n.dy(i)) throw NoRule{"whose optional outputs are read"};
+  }
+}
+
 Term same_op(const Backward& n, const std::vector<Term>& inputs) { return op(n.node.op, inputs, n.node.attributes); }
 
 Term same_op_on(const Backward& n, Term first) {

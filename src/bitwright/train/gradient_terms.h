@@ -30,6 +30,8 @@ Term concat(const std::vector<Term>& parts, int64_t axis = 0);
 /// A size of 0 keeps the axis's own, and -1 takes what is left.
 Term reshape(Term x, Shape shape);
 
+/// Throws NoRule if the loss depends on any other.
+void require_first_output_only(const Backward& n);
 /// The node's op with its attributes, on other inputs.
 Term same_op(const Backward& n, const std::vector<Term>& inputs);
 /// The node's op with its attributes and its other inputs, on `first`.

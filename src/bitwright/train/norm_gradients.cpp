@@ -37,9 +37,7 @@ UnitRows over_root_mean_square(Term x, float epsilon) {
 
 // LayerNormalization and RMSNormalization.
 Gradients layer_norm(const Backward& n) {
-  for (size_t i = 1; i < n.output_gradients.size(); ++i) {
-    if (n.dy(i)) throw NoRule{"whose statistics are read"};
-  }
+  require_first_output_only(n);
   const auto as_rows = [&](Term x) { return op("Flatten", {x}, {{"axis", n.node.get<int64_t>("axis", -1)}}); };
   const auto normalise = n.node.is("RMSNormalization") ? over_root_mean_square : standardised;
   const UnitRows unit = normalise(as_rows(n.x()), epsilon_of(n));
