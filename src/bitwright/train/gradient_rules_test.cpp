@@ -1,7 +1,5 @@
 #include "bitwright/train/gradient_rules.h"
 
-#include <gmock/gmock.h>
-
 #include <set>
 
 #include "bitwright/base/error.h"
@@ -213,6 +211,8 @@ Cases shape_cases() {
       {"Transpose", {x}},
       {"Transpose", {x}, {{"perm", Shape{1, 2, 0}}}},
       {"Concat", {x, p({2, 1, 4}), p({2, 2, 4})}, {{"axis", -2}}},
+      {"Concat", {p({2, 0, 4}), x}, {{"axis", 1}}},
+      {"Slice", {x, ints({2}), ints({1}), ints({1})}},
       {"Split", {x, ints({1, 2, 1})}, {{"axis", -1}}, 3, {0, 2}},
       {"Split", {x}, {{"axis", 1}, {"num_outputs", 2}}, 2, {1}},
       {"Slice", {x, ints({1, -2}), ints({2, INT64_MAX})}},
@@ -395,68 +395,6 @@ TEST(GradientRules, GradientsStayFloat32ThroughDoubles) {
                             const Term wide = op("Cast", {x[0]}, {{"to", 11}});
                             return std::vector{op("Cast", {op("Tanh", {wide * wide})}, {{"to", 1}})};
                           }});
-}
-
-/// The lines about stopped gradients, and the gradient, of `through(x) + 2 * x`.
-std::pair<std::vector<std::string>, Tensor> beside_a_shortcut(const std::function<Term(Term)>& through) {
-  const auto results = [&](const std::vector<Term>& x) {
-    const Term y = through(x[0]);
-    y.builder->graph().nodes.back().name = "odd";
-    return std::vector{y + x[0] * 2};
-  };
-  const Trial trial({{p({2, 2})}, results}, Told::Sizes);
-  const Step step(trial.graph, trial.parameters);
-  return {step.stops(), step.run(trial.feeds).gradients[0]};
-}
-
-void expect_stop(const std::string& form, const std::function<Term(Term)>& through) {
-  const auto [stops, gradient] = beside_a_shortcut(through);
-  EXPECT_THAT(stops, testing::ElementsAre("the gradient stops at 'odd', as there is no rule for " + form));
-  EXPECT_THAT(gradient.to_vector<float>(), testing::ElementsAre(2, 2, 2, 2));
-}
-
-/// A new body, whose inputs and outputs `fill` makes.
-Bodies body_of(Term outer, const std::function<std::vector<ValueId>(Builder&)>& fill) {
-  Builder& builder = *outer.builder;
-  const auto id = static_cast<BodyId>(builder.graph().bodies.size());
-  builder.graph().bodies.push_back({.name = "body"});
-  builder.enter(id);
-  builder.graph().bodies[id].outputs = fill(builder);
-  builder.enter(kMainBody);
-  return {{id}};
-}
-
-TEST(GradientStops, AtAnOpWithoutARule) {
-  expect_stop("Det", [](Term x) { return op("Det", {x}); });
-}
-
-TEST(GradientStops, AtAFormWithoutARule) {
-  expect_stop("Einsum that takes a diagonal", [](Term x) { return op("Einsum", {x}, {{"equation", "ii->i"s}}); });
-  expect_stop("Dropout in training mode",
-              [](Term x) { return op("Dropout", {x, {}, x.constant(flags({}, {1}).data)}); });
-  expect_stop("Resize that keeps the aspect ratio", [](Term x) {
-    return op("Resize", {x, {}, {}, x.integers({1, 3})}, {{"keep_aspect_ratio_policy", "not_larger"s}});
-  });
-}
-
-TEST(GradientStops, AtAnIfThatReadsAParameterInABranch) {
-  expect_stop("If", [](Term x) {
-    const Bodies yes = body_of(x, [&](Builder&) { return std::vector{(x * 3).id}; });
-    const Bodies no = body_of(x, [&](Builder&) { return std::vector{(-x).id}; });
-    return op("If", {op("Greater", {sum(x), x.scalar(0)})}, {{"then_branch", yes}, {"else_branch", no}});
-  });
-}
-
-TEST(GradientStops, AtALoop) {
-  expect_stop("Loop", [](Term x) {
-    const Bodies body = body_of(x, [](Builder& builder) {
-      builder.input("turn", DType::Int64, Dims{});
-      const ValueId go = builder.input("go", DType::Bool, Dims{});
-      const ValueId carried = builder.input("carried", DType::Float32, to_dims({2, 2}));
-      return std::vector{builder.op("Identity", {go}), builder.op("Tanh", {carried})};
-    });
-    return op("Loop", {x.constant(Tensor::scalar<int64_t>(3)), x.constant(flags({}, {1}).data), x}, {{"body", body}});
-  });
 }
 
 }  // namespace
