@@ -30,6 +30,7 @@ from bitwright._nn import (
     set_threads,
 )
 from bitwright._nn_layers import AvgPool, Flatten, GlobalAvgPool, MaxPool, ModuleList, ReLU, ReLU6, Sequential, Softmax
+from bitwright._nn_models import extract
 from bitwright._nn_term import Term, cat, op, op_with_outputs
 from bitwright._nn_trainer import GradientWarning, Trainer
 
@@ -59,6 +60,7 @@ __all__ = [
     "cat",
     "cross_entropy",
     "distillation",
+    "extract",
     "hinge",
     "init",
     "kl_divergence",

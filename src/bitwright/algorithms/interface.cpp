@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "bitwright/base/text.h"
+#include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
 #include "bitwright/ir/uses.h"
 
@@ -55,6 +56,24 @@ void forget_computed_shapes(Graph& graph) {
   }
 }
 
+std::vector<ValueId> tensors_named(const Graph& graph, const std::vector<std::string>& names, std::string_view noun) {
+  std::vector<ValueId> tensors = graph.feeds();
+  std::ranges::copy(graph.main().outputs, std::back_inserter(tensors));
+  for (const Node& node : graph.nodes) {
+    if (node.body == kMainBody) std::ranges::remove_copy(node.outputs, std::back_inserter(tensors), kNone);
+  }
+  std::ranges::sort(tensors);
+  tensors.erase(std::unique(tensors.begin(), tensors.end()), tensors.end());
+
+  std::vector<ValueId> chosen;
+  for (const std::string& name : names) {
+    const ValueId id = find_among(graph, tensors, name, "tensor");
+    if (std::ranges::count(chosen, id) > 0) throw usage_error("{} '{}' is named twice; name it once", noun, name);
+    chosen.push_back(id);
+  }
+  return chosen;
+}
+
 }  // namespace
 
 Graph with_input_shapes(Graph graph, const std::vector<std::string>& shapes) {
@@ -75,22 +94,32 @@ Graph with_input_shapes(Graph graph, const std::vector<std::string>& shapes) {
 
 Graph cut_at(Graph graph, const std::vector<std::string>& outputs) {
   if (outputs.empty()) return graph;
-  std::vector<ValueId> tensors = graph.feeds();
-  std::ranges::copy(graph.main().outputs, std::back_inserter(tensors));
-  for (const Node& node : graph.nodes) {
-    if (node.body == kMainBody) std::ranges::remove_copy(node.outputs, std::back_inserter(tensors), kNone);
-  }
-  std::ranges::sort(tensors);
-  tensors.erase(std::unique(tensors.begin(), tensors.end()), tensors.end());
-
-  std::vector<ValueId> chosen;
-  for (const std::string& name : outputs) {
-    const ValueId id = find_among(graph, tensors, name, "tensor");
-    if (std::ranges::find(chosen, id) != chosen.end())
-      throw usage_error("output '{}' is named twice; name it once", name);
-    chosen.push_back(id);
-  }
+  std::vector<ValueId> chosen = tensors_named(graph, outputs, "output");
   return with_outputs(std::move(graph), std::move(chosen));
+}
+
+Graph start_at(Graph graph, const std::vector<std::string>& inputs) {
+  if (inputs.empty()) return graph;
+  const std::vector<ValueId> chosen = tensors_named(graph, inputs, "input");
+  const std::vector<ValueId> before = graph.feeds();
+  Builder builder(graph);
+  for (const ValueId id : chosen) {
+    if (graph.values[id].dtype == DType::Unknown) {
+      throw error("the type of '{}' is not known, so it cannot be an input", graph.values[id].name);
+    }
+    // Its producer may have other outputs that are still needed.
+    const ValueId unread = builder.add_like(id, "_unread");
+    for (Node& node : graph.nodes) std::ranges::replace(node.outputs, id, unread);
+  }
+  graph.main().inputs = chosen;
+  graph = tidy(std::move(graph));
+  const Uses uses(graph);
+  for (const ValueId id : before) {
+    if (!uses.used(id) || std::ranges::count(chosen, id) > 0) continue;
+    throw error("the outputs also need '{}'; name it among the inputs, or cut the model elsewhere",
+                graph.values[id].name);
+  }
+  return graph;
 }
 
 }  // namespace bitwright

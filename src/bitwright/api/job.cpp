@@ -14,15 +14,6 @@
 namespace bitwright {
 namespace {
 
-void require_float(const OpenModel& model) {
-  const Graph& graph = model.stored.graph;
-  for (const Node& node : graph.nodes) {
-    if (!model.format->is_quantized(graph, node)) continue;
-    throw error("{} is already quantized ({} '{}'); start from the float model", model.name, node.op,
-                graph.label(node).name);
-  }
-}
-
 std::map<ValueId, DType> end_types(const Job& job, const Graph& graph, const std::vector<ValueId>& ends,
                                    const std::vector<std::string>& rules) {
   std::map<ValueId, DType> types = select_types(graph, ends, rules);
@@ -78,9 +69,22 @@ std::vector<const Precision*> named_precisions(const Job& job) {
   return named;
 }
 
+void require_float(const OpenModel& model) {
+  const Graph& graph = model.stored.graph;
+  for (const Node& node : graph.nodes) {
+    if (!model.format->is_quantized(graph, node)) continue;
+    throw error("{} is already quantized ({} '{}'); start from the float model", model.name, node.op,
+                graph.label(node).name);
+  }
+}
+
 Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor) {
   validate(recipe);
-  Job job{recipe, Workers(static_cast<int>(recipe.threads), monitor), open_model(model, recipe)};
+  return job_for(open_model(model, recipe), recipe, has_data, monitor);
+}
+
+Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor& monitor) {
+  Job job{recipe, Workers(static_cast<int>(recipe.threads), monitor), std::move(model)};
   job.files = job.model.stored.files;
   job.target = target_for(job.model, recipe.target);
   require_float(job.model);

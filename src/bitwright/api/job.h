@@ -21,6 +21,11 @@ struct Job {
 
 /// Checks all that can be checked before the work starts.
 Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor);
+/// The same for a valid recipe.
+Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor& monitor);
+
+/// Throws if the model is quantized already.
+void require_float(const OpenModel& model);
 
 /// Every precision that the recipe names.
 std::vector<const Precision*> named_precisions(const Job& job);

@@ -58,6 +58,14 @@ const Format* format_by_suffix(const Path& path) {
   return nullptr;
 }
 
+void require_suffix(const Format& format, const Path& output) {
+  const Format* named = format_by_suffix(output);
+  if (named != nullptr && named != &format) {
+    throw usage_error("{}: the result is {}, so its name should end in {}", output.string(), format.name,
+                      format.suffix);
+  }
+}
+
 OpenModel open_model(const Model& model, const Recipe& recipe) {
   if (is_checkpoint(model)) return open_checkpoint(model, recipe);
   if (!model.params.empty()) throw usage_error("--params is for a model that is an MXNet -symbol.json file");

@@ -17,6 +17,8 @@ struct OpenModel {
 
 /// The format that a file's suffix names; null if none does.
 const Format* format_by_suffix(const Path& path);
+/// Throws if the suffix names another format.
+void require_suffix(const Format& format, const Path& output);
 
 /// The content tells the format, and else the suffix. `recipe` is the one that with_interface() will get.
 OpenModel open_model(const Model& model, const Recipe& recipe = {});

@@ -24,14 +24,6 @@ namespace {
 
 bool given(const Data& data) { return !std::holds_alternative<std::monostate>(data); }
 
-void require_suffix(const Format& format, const Path& output) {
-  const Format* named = format_by_suffix(output);
-  if (named != nullptr && named != &format) {
-    throw usage_error("{}: the result is {}, so its name should end in {}", output.string(), format.name,
-                      format.suffix);
-  }
-}
-
 bool refining(const Job& job) { return job.recipe.effort != "fast"; }
 
 void describe_decisions(Job& job, const Graph& graph, const Plan& plan) {

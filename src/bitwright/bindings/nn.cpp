@@ -14,6 +14,7 @@ void add_nn() {
   add_nn_module(module);
   add_nn_layers(module);
   add_nn_training(module);
+  add_nn_models(module);
 }
 
 Tensor tensor_of(nb::handle array) {

@@ -15,6 +15,7 @@ void add_nn_terms(nanobind::module_& module);
 void add_nn_module(nanobind::module_& module);
 void add_nn_layers(nanobind::module_& module);
 void add_nn_training(nanobind::module_& module);
+void add_nn_models(nanobind::module_& module);
 
 /// From anything that NumPy reads as numbers, sharing its buffer where it can.
 Tensor tensor_of(nanobind::handle array);

@@ -1,9 +1,7 @@
 #include "bitwright/plan/ends.h"
 
 namespace bitwright {
-namespace {
 
-/// For each node, whether one of `layers` lies on a path that leads to it, or else away from it.
 std::vector<bool> beyond(const Graph& graph, const std::vector<bool>& layers, bool forward) {
   std::vector<bool> reached(graph.values.size());
   std::vector<bool> found(graph.nodes.size());
@@ -19,8 +17,6 @@ std::vector<bool> beyond(const Graph& graph, const std::vector<bool>& layers, bo
   }
   return found;
 }
-
-}  // namespace
 
 bool is_tiny_layer(const Graph& graph, const Node& node, const Traits& traits) {
   constexpr int64_t kMostWeights = 48;

@@ -7,6 +7,9 @@
 
 namespace bitwright {
 
+/// For each node, whether one of `layers` lies on a path that leads to it, or else away from it.
+std::vector<bool> beyond(const Graph& graph, const std::vector<bool>& layers, bool forward);
+
 /// Whether it is a layer with so few weights that quantizing them saves nothing.
 bool is_tiny_layer(const Graph& graph, const Node& node, const Traits& traits);
 

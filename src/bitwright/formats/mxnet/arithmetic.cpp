@@ -112,9 +112,13 @@ ValueId divide_by_root_of_size(Emitter& e) {
 
 ValueId dropout(Emitter& e) {
   const Settings& s = e.settings();
-  if (s.choice("mode", {"training", "always"}) == "training") return e.op("Identity", {e.in(0)});
-  if (!s.tuple("axes").empty()) throw error("mode=always together with 'axes' is not supported");
+  const bool always = s.choice("mode", {"training", "always"}) == "always";
+  if (!s.tuple("axes").empty()) {
+    if (always) throw error("mode=always together with 'axes' is not supported");
+    return e.op("Identity", {e.in(0)});
+  }
   const ValueId ratio = e.constant(Tensor::scalar(static_cast<float>(s.number("p", 0.5))));
+  if (!always) return e.op("Dropout", {e.in(0), ratio});
   return e.op("Dropout", {e.in(0), ratio, e.constant(Tensor::scalar<uint8_t>(1).cast(DType::Bool))});
 }
 

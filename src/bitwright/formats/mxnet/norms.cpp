@@ -34,7 +34,9 @@ ValueId batch_norm(Emitter& e) {
 
   ValueId y = kNone;
   if (is_axis(e, x, axis, 1)) {
-    y = e.op("BatchNormalization", {x, gamma, beta, mean, variance}, {{"epsilon", static_cast<float>(epsilon)}});
+    const double momentum = s.flag("use_global_stats", false) ? 1 : s.number("momentum", 0.9);
+    y = e.op("BatchNormalization", {x, gamma, beta, mean, variance},
+             {{"epsilon", static_cast<float>(epsilon)}, {"momentum", static_cast<float>(momentum)}});
   } else {
     const ValueId scale = e.op("Div", {gamma, e.op("Sqrt", {e.op("Add", {variance, e.number(epsilon, x)})})});
     const ValueId shift = e.op("Sub", {beta, e.op("Mul", {mean, scale})});
