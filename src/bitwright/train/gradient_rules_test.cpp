@@ -357,6 +357,37 @@ Cases all_cases() {
   return cases;
 }
 
+/// With the axes of the parameters and results rotated, as in the view of a model whose channels come last. The runtime
+/// then moves Transposes through the gradient's nodes, and gets some forms of them wrong.
+Formula between_transposes(const Formula& plain) {
+  const auto rotation = [](int rank, int by) {
+    std::vector<int> order(rank);
+    for (int axis = 0; axis < rank; ++axis) order[axis] = (axis + rank + by) % rank;
+    return order;
+  };
+  const auto rotated = [=](Term x, int rank, int by) {
+    const std::vector<int> order = rotation(rank, by);
+    return rank < 2 ? x : transpose(x, {order.begin(), order.end()});
+  };
+  const Trial trial(plain, Told::Sizes);
+  const int result_rank = Step(trial.graph, {}).run(trial.feeds).outputs[0].rank();
+  Formula formula = plain;
+  for (Operand& operand : formula.operands) {
+    if (operand.kind != Operand::Kind::Parameter) continue;
+    operand.data = operand.data.transposed(rotation(operand.data.rank(), 1));
+  }
+  formula.results = [=](std::vector<Term> inputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Operand& operand = plain.operands[i];
+      if (operand.kind == Operand::Kind::Parameter) inputs[i] = rotated(inputs[i], operand.data.rank(), -1);
+    }
+    std::vector<Term> results = plain.results(inputs);
+    for (Term& result : results) result = rotated(result, result_rank, 1);
+    return results;
+  };
+  return formula;
+}
+
 class GradientRule : public testing::TestWithParam<Case> {};
 
 TEST_P(GradientRule, AgreesWithCentralDifferences) {
@@ -367,6 +398,9 @@ TEST_P(GradientRule, AgreesWithCentralDifferences) {
     GTEST_SKIP() << too_new.what();
   }
   expect_right_gradients(formula, GetParam().least);
+  if (GetParam().op == "Pad" && formula.operands.size() == 4) return;  // The runtime fails on the op itself.
+  SCOPED_TRACE("between transposes");
+  expect_right_gradients(between_transposes(formula), Told::Sizes);
 }
 
 INSTANTIATE_TEST_SUITE_P(Op, GradientRule, testing::ValuesIn(all_cases()),

@@ -31,13 +31,21 @@ Gradients traced(const Backward& n) {
   return {reshape_like(scattered(count, reshape(origins, {-1}), reshape(n.dy(), {-1}), 0), n.x())};
 }
 
+/// Pads `x`, which has the rank of `model`, with zeros on the listed axes. The Pad lists every axis, as the runtime
+/// overlooks a Pad's own `axes` when it moves a Transpose through it.
+Term padded(Term x, Term before, Term after, Term axes, Term model) {
+  const Term none = shape_of(model) * x.integers({0});
+  return op("Pad",
+            {x, concat({op("ScatterElements", {none, axes, before}), op("ScatterElements", {none, axes, after})})});
+}
+
 /// Zeros in the shape of `whole`, around a `part` of `part_sizes` that lies at `starts`. All three lists go by `axes`.
 Term placed(Term part, Term part_sizes, Term starts, Term axes, Term whole) {
   const Term sizes = op("Gather", {shape_of(whole), axes});
   const Term zero = part.integers({0});
   const Term from_front = op("Where", {op("Less", {starts, zero}), starts + sizes, starts});
   const Term before = op("Min", {op("Max", {from_front, zero}), sizes});
-  return op("Pad", {part, concat({before, sizes - before - part_sizes}), {}, axes});
+  return padded(part, before, sizes - before - part_sizes, axes, whole);
 }
 
 Gradients reshaped(const Backward& n) { return {reshape_like(n.dy(), n.x())}; }
@@ -78,7 +86,8 @@ Gradients pad(const Backward& n) {
     if (n.x(2)) unfilled.node.inputs[2] = kNone;
     return traced(unfilled);
   }
-  const Term inner = op("Pad", {n.dy(), -n.x(1), {}, n.x(3)});
+  const std::vector<Term> ends = op_with_outputs(2, "Split", {-n.x(1)}, {{"num_outputs", int64_t{2}}});
+  const Term inner = n.x(3) ? padded(n.dy(), ends[0], ends[1], n.x(3), n.x()) : op("Pad", {n.dy(), -n.x(1)});
   return {inner, {}, n.x(2) ? reshape_like(sum(n.dy()) - sum(inner), n.x(2)) : Term{}};
 }
 

@@ -63,7 +63,9 @@ struct Trial {
     std::vector<Term> sums;
     for (size_t i = 0; i < weights.size(); ++i) {
       const Term result{&builder, graph.main().outputs[i]};
-      sums.push_back(sum(result * result.constant(weights[i])));
+      // Fed, as the runtime would fold the whole gradient of a constant.
+      sums.push_back(sum(result * Term{&builder, builder.input("w", DType::Float32, to_dims(weights[i].shape()))}));
+      feeds.push_back(weights[i]);
     }
     graph.main().outputs = {op("Sum", sums).id};
   }
