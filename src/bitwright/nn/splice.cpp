@@ -1,4 +1,5 @@
 // Copying one graph into a trace.
+#include <algorithm>
 #include <set>
 
 #include "bitwright/base/text.h"
@@ -19,7 +20,7 @@ void place_inputs(const std::vector<ValueId>& feeds, const Terms& inputs, Places
 /// Gives the outputs. `places` holds the values that are there already.
 Terms copy_into(Builder& builder, const Graph& source, Places places) {
   Graph& graph = builder.graph();
-  graph.opsets.insert(source.opsets.begin(), source.opsets.end());
+  for (const auto& [domain, version] : source.opsets) graph.opsets[domain] = std::max(graph.opsets[domain], version);
   const auto body_of = [offset = static_cast<BodyId>(graph.bodies.size() - 1)](BodyId body) {
     return body == kMainBody ? kMainBody : body + offset;
   };
