@@ -18,10 +18,12 @@ from bitwright._commands import (
     run,
     target_json,
     targets,
+    train,
     verify,
 )
 from bitwright._error import Error
 from bitwright._native import (
+    Epoch,
     InputRange,
     Inspection,
     NodeReport,
@@ -32,9 +34,10 @@ from bitwright._native import (
     Result,
     Speed,
     TargetSummary,
+    Training,
     Verification,
 )
-from bitwright._options import CalibrateOptions, CompareOptions, DataOptions, QuantizeOptions
+from bitwright._options import CalibrateOptions, CompareOptions, DataOptions, QuantizeOptions, TrainOptions
 
 __version__: str = _load.native.version()
 
@@ -43,6 +46,7 @@ __all__ = [
     "CompareOptions",
     "Data",
     "DataOptions",
+    "Epoch",
     "Error",
     "InputRange",
     "Inspection",
@@ -56,6 +60,8 @@ __all__ = [
     "Result",
     "Speed",
     "TargetSummary",
+    "TrainOptions",
+    "Training",
     "Verification",
     "calibrate",
     "compare",
@@ -67,5 +73,6 @@ __all__ = [
     "run",
     "target_json",
     "targets",
+    "train",
     "verify",
 ]

@@ -15,6 +15,7 @@ from bitwright._options import (
     DataOptions,
     Path,
     QuantizeOptions,
+    TrainOptions,
     recipe_and_quiet,
     recipe_of,
 )
@@ -53,6 +54,25 @@ def quantize(
     """
     return native.quantize(
         _model(model, params), _data(data), _data(eval_data, "eval_data"), *recipe_and_quiet(options)
+    )
+
+
+def train(
+    model: Model,
+    data: Data,
+    *,
+    labels: Path | Array | Sequence[int] | None = None,
+    eval_data: Data | None = None,
+    params: Path | None = None,
+    **options: Unpack[TrainOptions],
+) -> native.Result:
+    """Starts from the result of `quantize`, learns to match the float model on `data`, and keeps the best epoch.
+
+    `labels` adds cross-entropy. It is a file, or the samples' classes in their order.
+    """
+    classes = _data({"labels": labels} if isinstance(labels, list | tuple | range) else labels, "labels")
+    return native.train(
+        _model(model, params), _data(data), _data(eval_data, "eval_data"), classes, *recipe_and_quiet(options)
     )
 
 

@@ -72,6 +72,14 @@ class QuantizeOptions(CalibrateOptions, total=False):
     keep_failed: bool
 
 
+class TrainOptions(QuantizeOptions, total=False):
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    checkpoint: Path
+    resume: bool
+
+
 def recipe_and_quiet(options: DataOptions) -> tuple[native.Recipe, bool]:
     given = {name: value for name, value in options.items() if name not in ("recipe", "quiet")}
     return recipe_of(given, options.get("recipe")), bool(options.get("quiet"))

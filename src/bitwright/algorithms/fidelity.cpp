@@ -6,16 +6,6 @@
 namespace bitwright {
 namespace {
 
-/// The number of classes, if `shape` could hold class scores in consecutive elements: [classes], [batch, classes],
-/// [batch, step, classes], or more axes of which only one beside the batch is longer than 1.
-int64_t class_count(const Shape& shape) {
-  if (shape.empty()) return 0;
-  if (shape.size() <= 3 && shape.back() > 1) return shape.back();
-  const auto is_long = [](int64_t size) { return size > 1; };
-  if (std::count_if(shape.begin() + 1, shape.end(), is_long) != 1) return 0;
-  return *std::find_if(shape.begin() + 1, shape.end(), is_long);
-}
-
 Energy energy_of(float expected, float actual) {
   if (!std::isfinite(expected) || !std::isfinite(actual)) return {};
   const double value = expected;
@@ -28,6 +18,14 @@ Energy energy_of(float expected, float actual) {
 }
 
 }  // namespace
+
+int64_t class_count(const Shape& shape) {
+  if (shape.empty()) return 0;
+  if (shape.size() <= 3 && shape.back() > 1) return shape.back();
+  const auto is_long = [](int64_t size) { return size > 1; };
+  if (std::count_if(shape.begin() + 1, shape.end(), is_long) != 1) return 0;
+  return *std::find_if(shape.begin() + 1, shape.end(), is_long);
+}
 
 void Fidelity::add(const Tensor& expected, const Tensor& actual) {
   if (!expected || !actual) return;

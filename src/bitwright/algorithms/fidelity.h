@@ -11,6 +11,10 @@
 
 namespace bitwright {
 
+/// The number of classes, if `shape` could hold class scores in consecutive elements: [classes], [batch, classes],
+/// [batch, step, classes], or more axes of which only one beside the batch is longer than 1. Else 0.
+int64_t class_count(const Shape& shape);
+
 /// Keeps a few sums per index of each axis, so its memory does not grow with the samples. Not thread-safe; the same
 /// samples in the same order give the same report.
 class Fidelity {

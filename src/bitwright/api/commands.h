@@ -58,6 +58,12 @@ class Rejected : public Error {
 Result quantize(const Model& model, const Data& data = {}, const Recipe& recipe = {}, const Data& eval_data = {},
                 const Monitor& monitor = {});
 
+/// Starts from the result of quantize(), learns to match the float model on `data`, and keeps the best epoch. `labels`
+/// is a file or one array, and adds cross-entropy. `on_epoch` is called on this thread.
+Result train(const Model& model, const Data& data, const Recipe& recipe = {}, const Data& eval_data = {},
+             const Data& labels = {}, const Monitor& monitor = {},
+             const std::function<void(const Epoch&)>& on_epoch = {});
+
 /// Throws now what Result::save(output) would throw after the work: the path is not writable, has another format's
 /// suffix, or is one of the model's own files.
 void require_saveable(const Model& model, const std::filesystem::path& output);

@@ -70,6 +70,8 @@ Samples from_text(const OpenModel& model, const LoadedModel& loaded, const Data&
   return purpose == Purpose::Outputs ? samples : with_filled_caches(std::move(samples), inputs, loaded, workers);
 }
 
+}  // namespace
+
 Samples drawn_from(Samples samples, const Recipe& recipe) {
   const auto wanted = static_cast<size_t>(recipe.samples);
   if (wanted == 0 || wanted >= samples.count) return samples;
@@ -78,8 +80,6 @@ Samples drawn_from(Samples samples, const Recipe& recipe) {
   std::ranges::sort(drawn);
   return select(std::move(samples), std::move(drawn));
 }
-
-}  // namespace
 
 Samples samples_for(const OpenModel& model, const LoadedModel& loaded, const Data& data, const Recipe& recipe,
                     const Workers& workers, Purpose purpose) {

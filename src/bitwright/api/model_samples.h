@@ -10,6 +10,9 @@ enum class Purpose : uint8_t {
   Outputs,     ///< The user gets each sample's outputs.
 };
 
+/// As many of the samples as the recipe wants, in their order.
+Samples drawn_from(Samples samples, const Recipe& recipe);
+
 /// The recipe's seeded draw from the data, in the data's order. Text is tokenized, the frames of a stream get their
 /// state, and reading a sample checks its token ids. `loaded` is `model` on its runtime.
 Samples samples_for(const OpenModel& model, const LoadedModel& loaded, const Data& data, const Recipe& recipe,

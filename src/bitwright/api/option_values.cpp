@@ -142,6 +142,10 @@ Words option_values(const Recipe& recipe, const Option& option) {
   return std::visit(texts, option.field(copy));
 }
 
+bool is_idle(const Recipe& recipe, const Option& option) {
+  return option.commands == Option::Train && option_values(recipe, option) == option_values({}, option);
+}
+
 void validate(const Recipe& recipe) {
   for (const Option& option : options()) {
     for (const std::string& value : option_values(recipe, option)) {

@@ -80,6 +80,8 @@ std::string not_negative(std::string_view text) { return unless(lies_in(text, 0,
 std::string thread_count(std::string_view text) { return unless(lies_in(text, 0, 1024), "give 0 to 1024"); }
 std::string token_count(std::string_view text) { return unless(lies_in(text, 0, 1e6), "give 0 to 1000000"); }
 std::string percentage(std::string_view text) { return unless(lies_in(text, 0, 100), "give a percentage, 0 to 100"); }
+std::string step_count(std::string_view text) { return unless(lies_in(text, 1, 1e6), "give 1 to 1000000"); }
+std::string rate(std::string_view text) { return unless(lies_in(text, 1e-9, 1000), "give 1e-9 to 1000"); }
 std::string byte_size(std::string_view text) { return unless(lies_in(text, 1, 1e19), "give at least one byte"); }
 
 std::vector<Option> make_options() {
@@ -185,6 +187,17 @@ std::vector<Option> make_options() {
        .field = field<&Recipe::no_check>, .saved = false},
       {.name = "keep_failed", .help = "Make a failed check a warning",
        .field = field<&Recipe::keep_failed>, .commands = Quantize | Compare, .saved = false},
+
+      {.name = "epochs", .hint = "N", .help = "How often to go through the samples; default: 5",
+       .field = field<&Recipe::epochs>, .commands = Train, .problem = step_count},
+      {.name = "batch_size", .hint = "N", .help = "Samples per step; default: 32",
+       .field = field<&Recipe::batch_size>, .commands = Train, .problem = step_count},
+      {.name = "learning_rate", .hint = "CODES", .help = "The largest step of a weight, in codes; default: 0.01",
+       .field = field<&Recipe::learning_rate>, .commands = Train, .problem = rate},
+      {.name = "checkpoint", .hint = "FILE", .help = "Written after each epoch; default: OUT.checkpoint",
+       .field = field<&Recipe::checkpoint>, .commands = Train, .saved = false},
+      {.name = "resume", .help = "Go on from the checkpoint",
+       .field = field<&Recipe::resume>, .commands = Train, .saved = false},
   };
   // clang-format on
 }

@@ -12,8 +12,8 @@
 namespace bitwright {
 
 struct Option {
-  /// The commands that take an option, as bits.
-  enum Command : unsigned { Quantize = 1, Calibrate = 2, Compare = 4, Run = 8 };
+  /// The commands that take an option, as bits. Train also takes all those of Quantize.
+  enum Command : unsigned { Quantize = 1, Calibrate = 2, Compare = 4, Run = 8, Train = 16 };
 
   /// How a value is written, beyond what its field's type says.
   enum class Form : uint8_t {
@@ -58,6 +58,9 @@ void reset_option(Recipe& recipe, const Option& option);
 
 /// The option's values as set_option() reads them; none if it is empty or off.
 std::vector<std::string> option_values(const Recipe& recipe, const Option& option);
+
+/// Whether the option is only for training, and has its default value.
+bool is_idle(const Recipe& recipe, const Option& option);
 
 /// The number that all of `text` spells, if it is finite.
 std::optional<double> parse_number(std::string_view text);

@@ -1,9 +1,12 @@
 // The main job, and its first half on its own.
+#include "bitwright/api/quantize.h"
+
 #include "bitwright/algorithms/calibrate.h"
 #include "bitwright/api/activation_ranges.h"
 #include "bitwright/api/check.h"
 #include "bitwright/api/checkpoints.h"
 #include "bitwright/api/model_samples.h"
+#include "bitwright/api/options.h"
 #include "bitwright/api/planning.h"
 #include "bitwright/api/refine.h"
 #include "bitwright/base/text.h"
@@ -21,8 +24,6 @@ struct Result::State {
 };
 
 namespace {
-
-bool given(const Data& data) { return !std::holds_alternative<std::monostate>(data); }
 
 bool refining(const Job& job) { return job.recipe.effort != "fast"; }
 
@@ -45,20 +46,27 @@ void describe_decisions(Job& job, const Graph& graph, const Plan& plan) {
 }
 
 /// The lowered graph. The float one that it was made from ends with this function.
-Graph build(Job& job, const SampleSplit& samples, RangeTable& table) {
+Graph build(Job& job, const SampleSplit& samples, RangeTable& table, const std::function<Candidate(Candidate)>& train) {
   auto [graph, choices, plan, stats, calibrated, ranges] = make_plan(job, samples.calibration());
   table = std::move(ranges);
+  if (train) job.report.training = Training{};
   samples.describe(job.report, calibrated);
-  if (calibrated && !samples.held_out() && !job.recipe.no_check) {
+  if ((calibrated || train) && !samples.held_out() && !job.recipe.no_check) {
     job.report.warnings.emplace_back(
         "too few samples to keep any out, so the result is judged on those it was fitted to");
   }
   std::ranges::copy(dead_values(graph, plan, stats), std::back_inserter(job.report.warnings));
   describe_decisions(job, graph, plan);
   const Graph floats = job.recipe.convert_at_run_time ? graph : Graph{};
-  Graph typed = refining(job) && !stats.patches.empty()
-                    ? refine(job, graph, plan, stats, samples, false).typed
-                    : quantize_quickly(job, std::move(graph), plan, stats, false).typed;
+  const bool keep = train != nullptr;
+  auto [typed, candidate] = refining(job) && !stats.patches.empty()
+                                ? refine(job, graph, plan, stats, samples, keep)
+                                : quantize_quickly(job, std::move(graph), plan, stats, keep);
+  if (candidate && train) {
+    graph = typed = {};
+    stats = {};
+    typed = typed_graph(train(std::move(*candidate)), plan);
+  }
   job.workers.poll();
   if (job.recipe.convert_at_run_time && job.format().name == "onnx") {
     return onnx_format::with_run_time_weights(job.format().lower(typed, job.target), typed, floats);
@@ -68,26 +76,40 @@ Graph build(Job& job, const SampleSplit& samples, RangeTable& table) {
 
 }  // namespace
 
-Result quantize(const Model& model, const Data& data, const Recipe& recipe, const Data& eval_data,
-                const Monitor& monitor) {
+Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor) {
   if (recipe.min_snr || recipe.max_flips || recipe.max_size) {
     throw usage_error("quantize takes no budget; hold its result to one with compare");
   }
-  Job job = open_job(model, recipe, given(data) || !recipe.stats.empty(), monitor);
+  Job job = open_job(model, recipe, has_data, monitor);
   require_reportable(recipe, job.files);
   require_table_saveable(job);
-  const SampleSplit samples(job, data, eval_data);
+  return job;
+}
+
+Result quantized(Job& job, const SampleSplit& samples, const std::function<Candidate(Candidate)>& train) {
+  const Recipe& recipe = job.recipe;
   take_shapes(job.model, samples.evaluation(), job.target);
   // A bad sample should stop the job before the long part, not after it.
   job.workers.for_each("", samples.evaluation().count, [&](size_t index) { samples.evaluation().read(index); });
 
   RangeTable table;
-  Graph lowered = build(job, samples, table);
+  Graph lowered = build(job, samples, table, train);
   check(job, lowered, samples.evaluation());
   conclude(job.report, recipe);
   if (!recipe.save_range_table.empty()) write_range_table(table, recipe.save_range_table);
   return Result(std::make_shared<Result::State>(
       Result::State{&job.format(), std::move(lowered), {recipe.external_data}, job.files, std::move(job.report)}));
+}
+
+Result quantize(const Model& model, const Data& data, const Recipe& recipe, const Data& eval_data,
+                const Monitor& monitor) {
+  for (const Option& option : options()) {
+    if (option.commands == Option::Train && !is_idle(recipe, option)) {
+      throw usage_error("quantize takes no {}; that is for train", option.flag());
+    }
+  }
+  Job job = open_quantizing_job(model, recipe, given(data) || !recipe.stats.empty(), monitor);
+  return quantized(job, SampleSplit(job, data, eval_data));
 }
 
 size_t calibrate(const Model& model, const Data& data, const Path& output, const Recipe& recipe,

@@ -98,7 +98,7 @@ std::string to_json(const Recipe& recipe) {
   validate(recipe);
   Json object = {{"version", kVersion}};
   for (const Option& option : options()) {
-    if (!option.saved) continue;
+    if (!option.saved || is_idle(recipe, option)) continue;
     Json values = Json::array();
     for (const std::string& value : option_values(recipe, option)) {
       values.push_back(holds_text(option) ? Json(value) : Json::parse(value));

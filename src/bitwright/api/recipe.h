@@ -56,6 +56,13 @@ struct Recipe {
   std::vector<std::string> report;  ///< Files to write the report to, also when the check fails.
   bool no_check = false;
   bool keep_failed = false;
+
+  /// Only for train().
+  int64_t epochs = 5;
+  int64_t batch_size = 32;
+  std::optional<double> learning_rate;  ///< The largest step of a weight, in codes.
+  std::string checkpoint;               ///< A file that is replaced after each epoch.
+  bool resume = false;                  ///< Go on from `checkpoint`.
 };
 
 /// Throws an Error of kind Usage for a value that no model could make valid.

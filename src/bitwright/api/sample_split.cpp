@@ -4,6 +4,7 @@
 
 #include "bitwright/algorithms/feedback.h"
 #include "bitwright/api/model_samples.h"
+#include "bitwright/api/planning.h"
 #include "bitwright/base/random.h"
 #include "bitwright/numerics/kernels.h"
 
@@ -11,7 +12,6 @@ namespace bitwright {
 namespace {
 
 constexpr size_t kLeastToSplit = 16;
-constexpr size_t kMostHeldOut = 32;
 constexpr size_t kMostHeldOutFrames = 1024;  // errors take time to build up
 
 }  // namespace
@@ -23,43 +23,51 @@ struct SampleSplit::Ranges {
 };
 
 SampleSplit::SampleSplit(const Job& job, const Data& data, const Data& eval_data)
+    : SampleSplit(job, samples_for(job.model, data, job.recipe, job.workers), eval_data, {}) {}
+
+SampleSplit::SampleSplit(const Job& job, Samples data, const Data& eval_data, Shares shares)
     : ranges_(std::make_shared<Ranges>()) {
   const std::vector<Value>& inputs = ranges_->inputs = input_values(job.original());
   ranges_->seen.resize(inputs.size());
-  calibration_ = watched(samples_for(job.model, data, job.recipe, job.workers));
+  training_ = watched(std::move(data));
   Recipe undrawn = job.recipe;
   undrawn.samples = 0;
-  evaluation_ = watched(samples_for(job.model, eval_data, undrawn, job.workers));
-  notes_ = calibration_.notes;
+  validation_ = evaluation_ = watched(samples_for(job.model, eval_data, undrawn, job.workers));
+  count_ = training_.count + evaluation_.count;
+  notes_ = training_.notes;
   notes_.insert(notes_.end(), evaluation_.notes.begin(), evaluation_.notes.end());
-  warnings_ = calibration_.warnings;
+  warnings_ = training_.warnings;
   warnings_.insert(warnings_.end(), evaluation_.warnings.begin(), evaluation_.warnings.end());
-  if (evaluation_.count > 0) return;
 
-  const size_t count = calibration_.count;
+  if (evaluation_.count == 0 || shares.always_hold_out) hold_out(shares.held_out, job.recipe.seed + 1);
+  if (evaluation_.count == 0) evaluation_ = validation_;
+  calibration_ = training_.count > shares.calibration ? a_few(job, training_, shares.calibration) : training_;
+}
+
+void SampleSplit::hold_out(size_t most, uint64_t seed) {
+  const size_t count = training_.count;
   if (count < kLeastToSplit) {
-    evaluation_ = calibration_;
-    held_out_ = false;
+    validation_ = training_;
+    held_out_ = evaluation_.count > 0;
     return;
   }
-  if (!calibration_.feedback.empty()) {
+  if (!training_.feedback.empty()) {
     const size_t frames = std::min(count / 8, kMostHeldOutFrames);
-    evaluation_ = stretch(calibration_, count - frames, frames);
-    calibration_ = stretch(calibration_, 0, count - frames);
+    validation_ = stretch(training_, count - frames, frames);
+    training_ = stretch(training_, 0, count - frames);
     return;
   }
-  std::vector<size_t> order = Random(job.recipe.seed + 1).permutation(count);
-  const auto cut = order.begin() + static_cast<ptrdiff_t>(std::min(count / 8, kMostHeldOut));
+  std::vector<size_t> order = Random(seed).permutation(count);
+  const auto cut = order.begin() + static_cast<ptrdiff_t>(std::min(count / 8, most));
   std::sort(order.begin(), cut);
   std::sort(cut, order.end());
-  evaluation_ = select(calibration_, {order.begin(), cut});
-  calibration_ = select(calibration_, {cut, order.end()});
+  validation_ = select(training_, {order.begin(), cut});
+  training_ = select(training_, {cut, order.end()});
 }
 
 void SampleSplit::describe(Report& report, bool calibrated) const {
-  const size_t calibrating = calibrated ? calibration_.count : 0;
-  report.calibration_samples += calibrating;
-  report.samples = held_out_ ? calibrating + evaluation_.count : evaluation_.count;
+  report.calibration_samples += calibrated ? calibration_.count : 0;
+  report.samples = calibrated || report.training ? count_ : evaluation_.count;
   report.warnings.insert(report.warnings.end(), warnings_.begin(), warnings_.end());
   report.notes.insert(report.notes.end(), notes_.begin(), notes_.end());
   for (size_t i = 0; i < ranges_->seen.size(); ++i) {

@@ -7,12 +7,24 @@
 
 namespace bitwright {
 
+/// The most samples for each use.
+struct Shares {
+  size_t held_out = 32;
+  size_t calibration = SIZE_MAX;
+  bool always_hold_out = false;  ///< Also beside `eval_data`.
+};
+
 class SampleSplit {
  public:
   /// Without `eval_data`, an eighth of the data and at most 32 samples are kept out of calibration, whether or not the
   /// result is checked. Fewer than 16 samples all calibrate, and all judge. Of a stream, the last eighth is kept out.
   SampleSplit(const Job& job, const Data& data, const Data& eval_data);
+  SampleSplit(const Job& job, Samples data, const Data& eval_data, Shares shares);
 
+  /// All of the data that is not kept out. Those that calibrate are drawn from it.
+  const Samples& training() const { return training_; }
+  /// The share that is kept out, if one is, and else evaluation().
+  const Samples& validation() const { return validation_; }
   const Samples& calibration() const { return calibration_; }
   const Samples& evaluation() const { return evaluation_; }
   bool held_out() const { return held_out_; }
@@ -23,13 +35,17 @@ class SampleSplit {
  private:
   struct Ranges;
   Samples watched(Samples samples) const;
+  void hold_out(size_t most, uint64_t seed);
 
   std::shared_ptr<Ranges> ranges_;
+  Samples training_;
+  Samples validation_;
   Samples calibration_;
   Samples evaluation_;
   std::vector<std::string> warnings_;
   std::vector<std::string> notes_;
   bool held_out_ = true;
+  size_t count_ = 0;  ///< Of the data and the evaluation data together.
 };
 
 }  // namespace bitwright

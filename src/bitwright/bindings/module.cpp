@@ -14,6 +14,7 @@
 #include "bitwright/bindings/nn.h"
 #include "bitwright/bindings/reports.h"
 #include "bitwright/cli/cli.h"
+#include "bitwright/cli/progress_bar.h"
 
 namespace bitwright::python {
 namespace {
@@ -45,6 +46,15 @@ Result call_quantize(nb::handle model, nb::handle data, nb::handle eval_data, co
   Call call(quiet);
   return call.run([&, model = to_model(model), data = call.to_data(data), eval_data = call.to_data(eval_data)](
                       const Monitor& monitor) { return quantize(model, data, recipe, eval_data, monitor); });
+}
+
+Result call_train(nb::handle model, nb::handle data, nb::handle eval_data, nb::handle labels, const Recipe& recipe,
+                  bool quiet) {
+  Call call(quiet);
+  return call.run([&, model = to_model(model), data = call.to_data(data), eval_data = call.to_data(eval_data),
+                   labels = call.to_data(labels)](const Monitor& monitor) {
+    return train(model, data, recipe, eval_data, labels, monitor, quiet ? nullptr : show_epoch);
+  });
 }
 
 size_t call_calibrate(nb::handle model, nb::handle data, const Path& output, const Recipe& recipe, bool quiet) {
@@ -112,6 +122,8 @@ void add_commands(nb::module_& module) {
            "Replaces `path` atomically.");
 
   module.def("quantize", &call_quantize, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("train", &call_train, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg(),
+             nb::arg());
   module.def("calibrate", &call_calibrate, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
   module.def("compare", &call_compare, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("run", &call_run, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());

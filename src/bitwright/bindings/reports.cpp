@@ -58,6 +58,17 @@ void add_records(nb::module_& module) {
       .def_ro("min", &InputRange::min)
       .def_ro("max", &InputRange::max);
   record<Speed>(module, "Speed").def_ro("before_ms", &Speed::before_ms).def_ro("after_ms", &Speed::after_ms);
+  record<Epoch>(module, "Epoch")
+      .def_ro("number", &Epoch::number)
+      .def_ro("loss", &Epoch::loss)
+      .def_ro("held_out_loss", &Epoch::held_out_loss)
+      .def_ro("snr_db", &Epoch::snr_db)
+      .def_ro("flips", &Epoch::flips)
+      .def_ro("accuracy", &Epoch::accuracy);
+  record<Training>(module, "Training")
+      .def_ro("samples", &Training::samples)
+      .def_ro("best_epoch", &Training::best_epoch)
+      .def_ro("epochs", &Training::epochs);
   record<QuantizedTensor>(module, "QuantizedTensor")
       .def_ro("name", &QuantizedTensor::name)
       .def_ro("type", &QuantizedTensor::type)
@@ -91,6 +102,7 @@ void add_reports(nb::module_& module) {
       .def_ro("outputs", &Report::outputs)
       .def_ro("quantized_ports", &Report::quantized_ports)
       .def_ro("nodes", &Report::nodes)
+      .def_ro("training", &Report::training)
       .def_ro("notes", &Report::notes)
       .def_ro("warnings", &Report::warnings)
       .def_ro("failures", &Report::failures)

@@ -13,6 +13,9 @@ namespace {
 
 using Command = Invocation::Command;
 
+constexpr const char* kData =
+    "Samples: an .npz, .npy or .h5 file, text, a list of raw files, or a folder of arrays or images";
+
 /// One use of an option of the table.
 struct Setting {
   const Option* option;
@@ -83,23 +86,24 @@ class Parser {
       result_.recipe = recipe_from_json(read_text(result_.recipe_file), result_.recipe_file);
     }
     apply_settings(settings_, result_.recipe);
+    if (result_.command == Command::Train && result_.recipe.checkpoint.empty()) {
+      result_.recipe.checkpoint = result_.output + ".checkpoint";
+    }
     validate(result_.recipe);
     return result_;
   }
 
  private:
   void add_commands() {
-    constexpr const char* kData =
-        "Samples: an .npz, .npy or .h5 file, text, a list of raw files, or a folder of arrays or images";
-
     CLI::App* app = add_command(Command::Quantize, "quantize", "Quantize a model, and check the result",
                                 "model.onnx --data calib/ -o model.int8.onnx");
-    add_model(app);
-    add_path(app, "-o,--output", result_.output, "The model to write")->required();
-    add_path(app, "--data", result_.data, kData);
-    add_path(app, "--eval-data", result_.eval_data, "Samples for the check; default: a share kept out of --data");
-    add_options(app, Option::Quantize);
-    add_path(app, "--save-recipe", result_.save_recipe, "Write the options that shaped the result, as JSON");
+    add_quantizing(app, Option::Quantize);
+
+    app = add_command(Command::Train, "train", "Quantize a model, and train it to match the float one",
+                      "model.onnx --data train/ --precision w4a8 -o model.w4a8.onnx");
+    add_quantizing(app, Option::Quantize | Option::Train);
+    app->get_option("--data")->required();
+    add_path(app, "--labels", result_.labels, "Also learn these classes: a CSV of file,label, an .npy or an .npz");
 
     app = add_command(Command::Calibrate, "calibrate", "Save statistics for 'quantize --stats'",
                       "model.onnx --data calib/ -o model.stats");
@@ -171,9 +175,18 @@ class Parser {
     add_path(app, "--params", result_.params, "An MXNet model's weights; default: the newest .params beside it");
   }
 
-  void add_options(CLI::App* app, Option::Command command) {
+  void add_quantizing(CLI::App* app, unsigned commands) {
+    add_model(app);
+    add_path(app, "-o,--output", result_.output, "The model to write")->required();
+    add_path(app, "--data", result_.data, kData);
+    add_path(app, "--eval-data", result_.eval_data, "Samples for the check; default: a share kept out of --data");
+    add_options(app, commands);
+    add_path(app, "--save-recipe", result_.save_recipe, "Write the options that shaped the result, as JSON");
+  }
+
+  void add_options(CLI::App* app, unsigned commands) {
     for (const Option& option : options()) {
-      if ((option.commands & command) != 0) add_option(app, option);
+      if ((option.commands & commands) != 0) add_option(app, option);
     }
     add_path(app, "--recipe", result_.recipe_file, "Read options from a JSON file; flags win over it");
     app->add_flag("-q,--quiet", result_.quiet, "Print nothing but errors");

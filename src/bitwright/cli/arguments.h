@@ -13,6 +13,7 @@ struct Invocation {
     Help,
     Version,
     Quantize,
+    Train,
     Calibrate,
     Compare,
     Inspect,
@@ -31,6 +32,7 @@ struct Invocation {
   std::string output;
   std::string data;
   std::string eval_data;
+  std::string labels;
   std::string recipe_file;
   std::string save_recipe;
   Recipe recipe;  ///< The recipe file with the flags laid over it.

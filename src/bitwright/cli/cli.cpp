@@ -48,6 +48,15 @@ void stop_if_asked() {
   if (StopSignals::received()) throw Error("interrupted", Error::Kind::Interrupted);
 }
 
+Result result_of(const Invocation& call) {
+  const Data data = data_at(call.data);
+  const Data eval_data = data_at(call.eval_data);
+  if (call.command == Command::Quantize)
+    return quantize(model_of(call), data, call.recipe, eval_data, monitor_for(call));
+  return train(model_of(call), data, call.recipe, eval_data, data_at(call.labels), monitor_for(call),
+               call.quiet ? nullptr : show_epoch);
+}
+
 void quantize_command(const Invocation& call) {
   require_saveable(model_of(call), call.output);
   if (std::filesystem::exists(call.save_recipe)) {
@@ -56,8 +65,7 @@ void quantize_command(const Invocation& call) {
   }
   Report report;
   try {
-    const Result result =
-        quantize(model_of(call), data_at(call.data), call.recipe, data_at(call.eval_data), monitor_for(call));
+    const Result result = result_of(call);
     stop_if_asked();
     result.save(call.output);
     report = result.report();
@@ -139,6 +147,7 @@ void execute(const Invocation& call) {
     case Command::Version:
       return print(call, fmt::format("bitwright {}\n", version()));
     case Command::Quantize:
+    case Command::Train:
       return quantize_command(call);
     case Command::Calibrate:
       return calibrate_command(call);

@@ -46,13 +46,10 @@ std::vector<NamedPath> without_empty(std::vector<NamedPath> paths) {
 }
 
 std::vector<NamedPath> inputs_of(const Invocation& call) {
-  std::vector<NamedPath> paths = {{"the model", call.model},
-                                  {"the model", call.other},
-                                  {"--params", call.params},
-                                  {"--data", call.data},
-                                  {"--eval-data", call.eval_data},
-                                  {"--recipe", call.recipe_file},
-                                  {"--range-table", call.recipe.range_table}};
+  std::vector<NamedPath> paths = {{"the model", call.model},       {"the model", call.other},
+                                  {"--params", call.params},       {"--data", call.data},
+                                  {"--eval-data", call.eval_data}, {"--labels", call.labels},
+                                  {"--recipe", call.recipe_file},  {"--range-table", call.recipe.range_table}};
   for (const std::string& file : call.recipe.stats) paths.push_back({"--stats", file});
   std::error_code ignored;
   if (fs::is_regular_file(call.recipe.target, ignored)) paths.push_back({"--target", call.recipe.target});
@@ -62,9 +59,10 @@ std::vector<NamedPath> inputs_of(const Invocation& call) {
 
 std::vector<NamedPath> outputs_of(const Invocation& call) {
   using enum Invocation::Command;
-  const bool writes_model = call.command == Quantize || call.command == Convert;
+  const bool writes_model = call.command == Quantize || call.command == Train || call.command == Convert;
   std::vector<NamedPath> paths = {
       {"-o", call.output}, {"--save-recipe", call.save_recipe}, {"--save-range-table", call.recipe.save_range_table}};
+  if (call.command == Train) paths.push_back({"--checkpoint", call.recipe.checkpoint});
   for (const std::string& file : call.recipe.report) paths.push_back({"--report", file});
   if (writes_model && !call.recipe.external_data.empty()) {
     paths.push_back({"--external-data", Path(call.output).parent_path() / call.recipe.external_data});

@@ -34,8 +34,9 @@ class ProgressBar {
       return draw("");
     }
     const auto now = Clock::now();
-    if (task != task_) {
-      task_ = task;
+    // What follows a comma, such as a loss, changes within a task.
+    if (const std::string_view name = task.substr(0, task.find(',')); name != task_) {
+      task_ = name;
       started_ = now;
     } else if (now - drawn_ < std::chrono::milliseconds(100)) {
       return;
@@ -73,6 +74,8 @@ std::string progress_line(std::string_view task, size_t done, size_t total, doub
   return left < 100 ? fmt::format("{}, {:.0f} s left", line, left)
                     : fmt::format("{}, {:.0f} min left", line, left / 60);
 }
+
+void show_epoch(const Epoch& epoch) { static_cast<void>(std::fputs((to_text(epoch) + "\n").c_str(), stderr)); }
 
 Monitor terminal_monitor() {
   if (isatty(STDERR_FILENO) == 0) return {};

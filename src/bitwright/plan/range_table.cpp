@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "bitwright/base/csv.h"
 #include "bitwright/base/text.h"
 #include "bitwright/plan/plan.h"
 #include "bitwright/plan/range_table_forms.h"
@@ -114,10 +115,8 @@ RangeRow range_row(std::string name, double min, double max, std::string place) 
 RangeTable read_range_table(const Path& path) {
   const std::string file = path.string();
   const Bytes bytes = map_file(path);
-  std::string_view text = as_text(bytes);
-  if (text.size() > kMostBytes) throw error("{}: a range table may hold at most {}", file, size_text(kMostBytes));
-  if (text.find('\0') != std::string_view::npos) throw error("{} is not UTF-8 text; save it as that", file);
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  if (bytes.view.size() > kMostBytes) throw error("{}: a range table may hold at most {}", file, size_text(kMostBytes));
+  const std::string_view text = table_text(bytes, file);
   const std::string_view start = trim(text);
   if (start.empty()) throw error("{} is empty; write one with --save-range-table", file);
   const bool is_json = start.starts_with('{') || start.starts_with('[') || suffix_of(path) == ".json";

@@ -2,6 +2,7 @@
 #include <array>
 #include <charconv>
 
+#include "bitwright/base/csv.h"
 #include "bitwright/base/text.h"
 #include "bitwright/plan/range_table_forms.h"
 
@@ -9,64 +10,8 @@ namespace bitwright {
 namespace {
 
 constexpr std::string_view kTitle = "bitwright range table";
-constexpr std::string_view kSeparators = ",;\t|";
 /// A spreadsheet would take a cell that starts with one of these for a formula, unless an apostrophe comes first.
 constexpr std::string_view kGuarded = "=+-@#'\t\r";
-
-/// Splits text into rows of cells, where quotes may hold separators, line ends and doubled quotes.
-class Rows {
- public:
-  Rows(std::string_view text, char separator) : text_(text), separator_(separator) {}
-
-  /// Returns false at the end. Empty cells at the end of a row are left out.
-  bool next() {
-    cells_.clear();
-    line_ = next_line_;
-    if (text_.empty()) return false;
-    do {
-      cells_.push_back(cell());
-    } while (take(separator_));
-    take('\r');
-    take('\n');
-    ++next_line_;
-    while (!cells_.empty() && cells_.back().empty()) cells_.pop_back();
-    return true;
-  }
-
-  const std::vector<std::string>& cells() const { return cells_; }
-  size_t line() const { return line_; }
-
- private:
-  bool take(char wanted) {
-    if (!text_.starts_with(wanted)) return false;
-    text_.remove_prefix(1);
-    return true;
-  }
-
-  std::string_view take_until(std::string_view stops) {
-    const std::string_view run = text_.substr(0, text_.find_first_of(stops));
-    text_.remove_prefix(run.size());
-    return run;
-  }
-
-  std::string cell() {
-    while (take(' ')) continue;
-    std::string quoted;
-    for (bool open = take('"'); open;) {
-      quoted += take_until("\"");
-      open = take('"') && take('"');
-      if (open) quoted += '"';
-    }
-    next_line_ += std::ranges::count(quoted, '\n');
-    return quoted.append(trim(take_until(std::string{separator_, '\r', '\n'})));
-  }
-
-  std::string_view text_;
-  char separator_;
-  std::vector<std::string> cells_;
-  size_t line_ = 0;
-  size_t next_line_ = 1;
-};
 
 struct Layout {
   char separator = ',';
@@ -75,7 +20,7 @@ struct Layout {
   size_t width = 3;
 };
 
-std::optional<Layout> header_of(const Rows& rows, char separator) {
+std::optional<Layout> header_of(const CsvRows& rows, char separator) {
   static const std::array<std::vector<std::string>, 3> headings{
       {{"tensor", "name"}, {"min", "minimum"}, {"max", "maximum"}}};
   Layout layout{.separator = separator, .header_line = rows.line(), .width = rows.cells().size()};
@@ -92,8 +37,8 @@ std::optional<Layout> header_of(const Rows& rows, char separator) {
 /// The header tells the separator. Without one, a comma is the last choice, as it may also stand inside numbers.
 Layout layout_of(std::string_view text) {
   Layout plain;
-  for (const char separator : kSeparators) {
-    for (Rows rows(text, separator); rows.next();) {
+  for (const char separator : kCsvSeparators) {
+    for (CsvRows rows(text, separator); rows.next();) {
       if (const auto header = header_of(rows, separator)) return *header;
       if (rows.cells().size() == plain.width) plain.separator = separator;
     }
@@ -125,7 +70,7 @@ class Reader {
   Reader(std::string_view text, std::string file) : text_(text), file_(std::move(file)), layout_(layout_of(text)) {}
 
   RangeTable run() {
-    for (Rows rows(text_, layout_.separator); rows.next();) {
+    for (CsvRows rows(text_, layout_.separator); rows.next();) {
       if (rows.cells().empty()) continue;
       const std::string place = fmt::format("{}, line {}", file_, rows.line());
       const std::string first = lower_case(rows.cells()[0]);

@@ -1,8 +1,7 @@
 #include "bitwright/plan/stats.h"
 
-#include <cstring>
-
 #include "bitwright/base/archive.h"
+#include "bitwright/base/hash.h"
 #include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 
@@ -13,17 +12,6 @@ constexpr std::string_view kKind = "statistics";
 constexpr int kVersion = 1;
 constexpr std::string_view kCounts = "counts/";    // every value has this entry
 constexpr std::string_view kPatches = "patches/";  // and every layer this one
-
-uint64_t hashed(uint64_t hash, std::span<const std::byte> bytes) {
-  for (size_t i = 0; i < bytes.size(); i += sizeof(uint64_t)) {
-    uint64_t word = 0;
-    std::memcpy(&word, &bytes[i], std::min(sizeof word, bytes.size() - i));
-    hash = (hash ^ word) * 0x9E3779B97F4A7C15;
-    hash ^= hash >> 32U;
-  }
-  set_aside(bytes);
-  return hash;
-}
 
 /// An entry's elements. `size` is their number, where that is fixed.
 template <class T>
@@ -163,7 +151,10 @@ uint64_t fingerprint(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     hash = hashed(hash, std::as_bytes(std::span(node.op)));
     for (const ValueId input : node.inputs) {
-      if (const Tensor* data = graph.constant(input)) hash = hashed(hash, data->bytes().view);
+      const Tensor* data = graph.constant(input);
+      if (data == nullptr) continue;
+      hash = hashed(hash, data->bytes().view);
+      set_aside(*data);
     }
     for (const auto& [key, attribute] : node.attributes) {
       if (const auto* data = std::get_if<Tensor>(&attribute)) hash = hashed(hash, data->bytes().view);

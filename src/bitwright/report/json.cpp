@@ -15,12 +15,14 @@ std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+Json or_null(std::optional<double> number) { return number ? Json(*number) : Json(); }
+
 Json describe(const OutputReport& output) {
   return {{"name", output.name},
           {"snr_db", output.snr_db},
           {"worst_slice_snr_db", output.worst_slice_snr_db},
           {"worst_slice", or_null(output.worst_slice)},
-          {"flips", output.flips ? Json(*output.flips) : Json()},
+          {"flips", or_null(output.flips)},
           {"finite", output.finite},
           {"discrete", output.discrete},
           {"has_signal", output.has_signal},
@@ -56,11 +58,20 @@ Json describe(const QuantizedTensor& tensor) {
           {"zero_point", tensor.zero_point}};
 }
 
+Json describe(const Epoch& epoch) {
+  return {{"number", epoch.number}, {"loss", or_null(epoch.loss)},   {"held_out_loss", epoch.held_out_loss},
+          {"snr_db", epoch.snr_db}, {"flips", or_null(epoch.flips)}, {"accuracy", or_null(epoch.accuracy)}};
+}
+
 template <class T>
 Json describe(const std::vector<T>& items) {
   Json list = Json::array();
   for (const T& item : items) list.push_back(describe(item));
   return list;
+}
+
+Json describe(const Training& training) {
+  return {{"samples", training.samples}, {"best_epoch", training.best_epoch}, {"epochs", describe(training.epochs)}};
 }
 
 }  // namespace
@@ -80,6 +91,7 @@ std::string to_json(const Report& report) {
                {"speed", report.speed ? describe(*report.speed) : Json()},
                {"outputs", describe(report.outputs)},
                {"quantized_ports", describe(report.quantized_ports)},
+               {"training", report.training ? describe(*report.training) : Json()},
                {"notes", report.notes},
                {"warnings", report.warnings},
                {"failures", report.failures},

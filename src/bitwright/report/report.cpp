@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kMostOutputs = 5;
 constexpr size_t kMostReasons = 4;
+constexpr size_t kMostEpochs = 6;
 constexpr size_t kMostLines = 3;  // of any other list
 
 std::string model_line(const Report& report) {
@@ -70,6 +71,7 @@ Lines output_lines(std::vector<OutputReport> outputs) {
 Lines sample_lines(const Report& report) {
   Lines parts;
   if (report.samples > 0) parts.push_back(fmt::format("{} read", report.samples));
+  if (report.training) parts.push_back(fmt::format("{} to train", report.training->samples));
   if (report.calibration_samples > 0) parts.push_back(fmt::format("{} to calibrate", report.calibration_samples));
   if (report.evaluation_samples > 0) parts.push_back(fmt::format("{} to check", report.evaluation_samples));
   return parts.empty() ? Lines{} : Lines{join(parts)};
@@ -107,7 +109,38 @@ Lines float_lines(const std::vector<NodeReport>& nodes) {
   return capped(lines, kMostReasons);
 }
 
+Lines epoch_cells(const Epoch& epoch) {
+  Lines cells{fmt::format("epoch {}", epoch.number), epoch.loss ? fmt::format("loss {:.3g}", *epoch.loss) : "",
+              fmt::format("held out: {:.3g}", epoch.held_out_loss), fmt::format("{:.1f} dB", epoch.snr_db)};
+  if (epoch.accuracy) {
+    cells.push_back(fmt::format("{:.1f}% right", *epoch.accuracy));
+  } else if (epoch.flips) {
+    cells.push_back(fmt::format("{:.1f}% flips", *epoch.flips));
+  }
+  return cells;
+}
+
+/// Of a long run, only the start, the best epoch and the last.
+Lines training_lines(const std::optional<Training>& training) {
+  if (!training) return {};
+  const size_t count = training->epochs.size();
+  std::vector<Lines> rows;
+  for (const Epoch& epoch : training->epochs) {
+    const bool is_best = epoch.number == training->best_epoch;
+    if (count > kMostEpochs && !is_best && epoch.number != 0 && epoch.number + 1 != count) continue;
+    rows.push_back(epoch_cells(epoch));
+    if (is_best) rows.back().emplace_back("kept");
+  }
+  return aligned(rows);
+}
+
 }  // namespace
+
+std::string to_text(const Epoch& epoch) {
+  Lines cells = epoch_cells(epoch);
+  std::erase(cells, "");
+  return join(cells);
+}
 
 std::string to_text(const Report& report) {
   const Lines sections = {
@@ -116,6 +149,7 @@ std::string to_text(const Report& report) {
       section("Size", {size_line(report)}),
       section("Speed", speed_lines(report.speed)),
       section("Outputs", output_lines(report.outputs)),
+      section("Training", training_lines(report.training)),
       section("Samples", sample_lines(report)),
       section("Inputs", input_lines(report.input_ranges)),
       section("Quantized", capped(port_lines(report.quantized_ports), kMostLines)),

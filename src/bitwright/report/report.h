@@ -55,6 +55,22 @@ struct Speed {
   double after_ms = 0;
 };
 
+/// The model after an epoch of training. All but `loss` is measured on the held-out samples.
+struct Epoch {
+  size_t number = 0;           ///< 0 is the model before training.
+  std::optional<double> loss;  ///< The mean over the training samples.
+  double held_out_loss = 0;
+  double snr_db = 0;               ///< Of the worst output.
+  std::optional<double> flips;     ///< Of the first output that has any.
+  std::optional<double> accuracy;  ///< Percent of answers that are their label.
+};
+
+struct Training {
+  size_t samples = 0;
+  size_t best_epoch = 0;  ///< The one that the result comes from.
+  std::vector<Epoch> epochs;
+};
+
 /// The outcome of quantizing a model, or of comparing two.
 struct Report {
   std::string model;
@@ -73,6 +89,7 @@ struct Report {
   std::vector<OutputReport> outputs;
   std::vector<PortReport> quantized_ports;  ///< The inputs and outputs that hold codes.
   std::vector<NodeReport> nodes;
+  std::optional<Training> training;
 
   std::vector<std::string> notes;     ///< What was done that the user might not expect.
   std::vector<std::string> warnings;  ///< What deserves a look.
@@ -84,5 +101,7 @@ struct Report {
 /// One screen.
 std::string to_text(const Report& report);
 std::string to_json(const Report& report);
+/// One line, without its end.
+std::string to_text(const Epoch& epoch);
 
 }  // namespace bitwright
