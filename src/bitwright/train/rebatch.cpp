@@ -113,17 +113,6 @@ Graph smoothed(Graph graph) {
   return graph;
 }
 
-/// Along axis 0. No tensor unless the other axes agree.
-Tensor stacked(const Tensor& a, const Tensor& b) {
-  if (a.rank() == 0 || a.dtype() != b.dtype()) return {};
-  if (!std::equal(a.shape().begin() + 1, a.shape().end(), b.shape().begin() + 1, b.shape().end())) return {};
-  std::vector<std::byte> bytes(a.bytes().view.begin(), a.bytes().view.end());
-  bytes.insert(bytes.end(), b.bytes().view.begin(), b.bytes().view.end());
-  Shape shape = a.shape();
-  shape[0] += b.shape()[0];
-  return {a.dtype(), shape, Bytes::of(std::move(bytes))};
-}
-
 /// As far as another order of summing allows.
 bool agree(const Tensor& found, const Tensor& wanted) {
   constexpr double kTolerance = 1e-4;
@@ -140,6 +129,16 @@ bool agree(const Tensor& found, const Tensor& wanted) {
 }
 
 }  // namespace
+
+Tensor stacked(const Tensor& a, const Tensor& b) {
+  if (a.rank() == 0 || a.dtype() != b.dtype()) return {};
+  if (!std::equal(a.shape().begin() + 1, a.shape().end(), b.shape().begin() + 1, b.shape().end())) return {};
+  std::vector<std::byte> bytes(a.bytes().view.begin(), a.bytes().view.end());
+  bytes.insert(bytes.end(), b.bytes().view.begin(), b.bytes().view.end());
+  Shape shape = a.shape();
+  shape[0] += b.shape()[0];
+  return {a.dtype(), shape, Bytes::of(std::move(bytes))};
+}
 
 std::optional<Graph> rebatched(const Graph& graph, const std::vector<ValueId>& batched_inputs,
                                const std::vector<Tensor>& a, const std::vector<Tensor>& b) {

@@ -8,6 +8,9 @@
 
 namespace bitwright::training {
 
+/// Along axis 0. No tensor unless the other axes agree.
+Tensor stacked(const Tensor& a, const Tensor& b);
+
 /// The graph, with the same ids, for any size on axis 0 of `batched_inputs`. Computed values lose their shapes, and the
 /// constants that spell out the old size give way.
 ///
