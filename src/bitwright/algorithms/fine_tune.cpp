@@ -1,7 +1,6 @@
 #include "bitwright/algorithms/fine_tune.h"
 
 #include <cmath>
-#include <cstdlib>
 #include <numbers>
 
 #include "bitwright/algorithms/fidelity.h"
@@ -12,15 +11,20 @@ namespace bitwright {
 namespace {
 
 constexpr double kWarmUpShare = 0.05;
-/// The rates of scales and biases, for a rate of one code.
-const float kScaleRate = std::getenv("BW_S") ? std::atof(std::getenv("BW_S")) : 0.03F;
-const float kBiasRate = std::getenv("BW_B") ? std::atof(std::getenv("BW_B")) : 1;
+/// The other rates, for a rate of one code.
+constexpr float kScaleRate = 0.05F;
+constexpr float kBiasRate = 5;
+/// Without a push, a code whose best value lies between two integers would keep jumping from one to the other.
+constexpr float kLastPush = 0.1F;
 
 /// A linear rise, and then half a cosine down to zero, where the codes come to rest.
 Rates rates_at(double progress, float peak) {
   const double share = std::min(progress / kWarmUpShare, 1.0) * (1 + std::cos(std::numbers::pi * progress)) / 2;
   const float rate = peak * static_cast<float>(share);
-  return {.codes = rate, .scales = rate * kScaleRate, .biases = rate * kBiasRate};
+  return {.codes = rate,
+          .scales = rate * kScaleRate,
+          .biases = rate * kBiasRate,
+          .push = rate * kLastPush * static_cast<float>(progress)};
 }
 
 bool all_finite(const std::vector<float>& values) {

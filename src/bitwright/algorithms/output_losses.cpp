@@ -1,7 +1,5 @@
 #include "bitwright/algorithms/output_losses.h"
 
-#include <cstdlib>
-
 #include "bitwright/ir/uses.h"
 
 namespace bitwright {
@@ -11,7 +9,7 @@ using training::op;
 using training::Term;
 
 /// Softens both sides, so that the classes behind the first count too (Hinton et al. 2015).
-const float kTemperature = std::getenv("BW_T") ? std::atof(std::getenv("BW_T")) : 2;
+constexpr float kTemperature = 2;
 constexpr float kLeastProbability = 1e-30F;
 
 /// The Softmax or LogSoftmax whose elements `output` holds, in their order.
