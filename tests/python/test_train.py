@@ -72,7 +72,7 @@ def test_trains_a_flatbuffer_that_is_fixed_at_one_sample(tmp_path, suffix):
     data = np.tile(normal(300, 1, 1, lite.IMAGE[3]), (1, *lite.IMAGE[1:3], 1))
     options = {"precision": "w4a8" if suffix == ".tflite" else "int8", "effort": "fast", "quiet": True}
     before = saved(bitwright.quantize(model, data[:256], **options), tmp_path / f"before{suffix}")
-    after = saved(bitwright.train(model, data[:256], **options), tmp_path / f"after{suffix}")
+    after = saved(bitwright.train(model, data[:256], batch_size=8, **options), tmp_path / f"after{suffix}")
     assert bitwright.verify(after).passed
     if suffix == ".tflite":
         assert lite.snr(model, after, data[256:], "AUTO") > lite.snr(model, before, data[256:], "AUTO") + 2
