@@ -30,7 +30,7 @@ from bitwright._nn import (
     set_threads,
 )
 from bitwright._nn_layers import AvgPool, Flatten, GlobalAvgPool, MaxPool, ModuleList, ReLU, ReLU6, Sequential, Softmax
-from bitwright._nn_models import extract
+from bitwright._nn_models import export, extract, quantized, quantized_conv, quantized_conv_from
 from bitwright._nn_term import Term, cat, op, op_with_outputs
 from bitwright._nn_trainer import GradientWarning, Trainer
 
@@ -60,6 +60,7 @@ __all__ = [
     "cat",
     "cross_entropy",
     "distillation",
+    "export",
     "extract",
     "hinge",
     "init",
@@ -69,6 +70,9 @@ __all__ = [
     "mse",
     "op",
     "op_with_outputs",
+    "quantized",
+    "quantized_conv",
+    "quantized_conv_from",
     "schedule",
     "seed",
     "set_threads",

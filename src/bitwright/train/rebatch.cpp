@@ -172,18 +172,20 @@ std::optional<Graph> rebatched(const Graph& graph, const std::vector<ValueId>& b
 std::optional<Graph> rebatched(const Graph& graph, const std::vector<ValueId>& batched_inputs,
                                const std::vector<Value>& inputs) {
   Random random(0);
-  const auto draw = [&] {
+  // Two draws of one kind would have nearly the same mean, and so hide a graph that takes it over the batch.
+  const auto draw = [&](float lowest, float last) {
     std::vector<Tensor> tensors;
     for (const Value& input : inputs) {
       const Shape shape = input.static_shape().value();
       std::vector<float> numbers(element_count(shape));
-      for (float& number : numbers) number = random.uniform();
+      for (float& number : numbers) number = std::lerp(lowest, 1.0F, random.uniform());
+      if (!numbers.empty()) numbers.back() = last;
       tensors.push_back(Tensor(shape, std::move(numbers)).cast(input.dtype));
     }
     return tensors;
   };
-  const std::vector<Tensor> a = draw();
-  return rebatched(graph, batched_inputs, a, draw());
+  const std::vector<Tensor> a = draw(0.6F, 1);
+  return rebatched(graph, batched_inputs, a, draw(0, 0.1F));
 }
 
 }  // namespace bitwright::training
