@@ -8,11 +8,11 @@ namespace {
 Term in_float32(Term x) {
   if (!x || !is_float(x.value().dtype) || x.value().dtype == DType::Float32) return x;
   if (x.value().data) return x.constant(x.value().data.cast(DType::Float32));
-  const Term converted = to_float(x);
-  Value& value = x.builder->graph().values[converted.id];
+  const Term narrow = to_float(x);
+  Value& value = x.builder->graph().values[narrow.id];
   value.dtype = DType::Float32;
   value.shape = x.value().shape;
-  return converted;
+  return narrow;
 }
 
 }  // namespace

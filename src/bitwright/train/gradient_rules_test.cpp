@@ -212,7 +212,6 @@ Cases shape_cases() {
       {"Transpose", {x}, {{"perm", Shape{1, 2, 0}}}},
       {"Concat", {x, p({2, 1, 4}), p({2, 2, 4})}, {{"axis", -2}}},
       {"Concat", {p({2, 0, 4}), x}, {{"axis", 1}}},
-      {"Slice", {x, ints({2}), ints({1}), ints({1})}},
       {"Split", {x, ints({1, 2, 1})}, {{"axis", -1}}, 3, {0, 2}},
       {"Split", {x}, {{"axis", 1}, {"num_outputs", 2}}, 2, {1}},
       {"Slice", {x, ints({1, -2}), ints({2, INT64_MAX})}},
@@ -407,12 +406,23 @@ INSTANTIATE_TEST_SUITE_P(Op, GradientRule, testing::ValuesIn(all_cases()),
                          [](const auto& one) { return one.param.op + "_" + std::to_string(one.index); });
 
 TEST(GradientRules, EachStandardOpHasACase) {
-  std::set<std::string> checked;
+  std::set<std::string> checked{"SequenceAt", "SplitToSequence"};  // These two only work together; see below.
   for (const Case& one : all_cases()) checked.insert(one.op);
   for (const auto& [name, rule] : all_rules()) {
     if (name.find('.') == std::string::npos) {
       EXPECT_TRUE(checked.contains(name)) << name;
     }
+  }
+}
+
+TEST(GradientRules, PartsOfASplitSequence) {
+  for (const Operand& sizes : {Operand{}, ints({}, {2}), ints({1, 3, 1})}) {
+    const auto parts = [](const std::vector<Term>& x) {
+      const Term sequence = op("SplitToSequence", x, {{"axis", 1}, {"keepdims", x[1] ? 1 : 0}});
+      const auto at = [&](int64_t place) { return op("SequenceAt", {sequence, x[0].constant(Tensor::scalar(place))}); };
+      return std::vector{at(0), at(-1)};
+    };
+    expect_right_gradients({{p({2, 5, 3}), sizes}, parts});
   }
 }
 

@@ -6,7 +6,9 @@
 
 namespace bitwright::training {
 
-Term to_float(Term x) { return op("Cast", {x}, {{"to", int64_t{onnx_format::onnx_type(DType::Float32)}}}); }
+Term converted(Term x, DType dtype) {
+  return x.value().dtype == dtype ? x : op("Cast", {x}, {{"to", int64_t{onnx_format::onnx_type(dtype)}}});
+}
 
 // So steep a ramp reaches 1 below the smallest normal number, in one pass where a comparison and a cast take two.
 Term positive(Term x) { return op("HardSigmoid", {x}, {{"alpha", std::numeric_limits<float>::max()}, {"beta", 0.F}}); }

@@ -5,7 +5,8 @@
 
 namespace bitwright::training {
 
-Term to_float(Term x);
+Term converted(Term x, DType dtype);
+inline Term to_float(Term x) { return converted(x, DType::Float32); }
 /// 1 where `x` is above zero, else 0. Multiplying by such a mask is ten times as fast as the runtime's Where.
 Term positive(Term x);
 /// 1 where `a` equals `b`, else 0.

@@ -1,20 +1,17 @@
 // Ops that move elements: each element's gradient goes back to where it came from.
 #include <algorithm>
 
-#include "bitwright/formats/onnx/types.h"
 #include "bitwright/train/gradient_terms.h"
 
 namespace bitwright::training {
 namespace {
 
-Term to_integers(Term x, DType dtype = DType::Int64) {
-  return op("Cast", {x}, {{"to", int64_t{onnx_format::onnx_type(dtype)}}});
-}
+Term to_integers(Term x) { return converted(x, DType::Int64); }
 
-/// 0, 1, ... up to the only element of `end`.
-Term counting_to(Term end, DType dtype = DType::Int64) {
-  const auto number = [&](int64_t value) { return end.constant(Tensor::scalar(value).cast(dtype)); };
-  return op("Range", {number(0), to_integers(reshape(end, {}), dtype), number(1)});
+/// 0, 1, ... up to the only element of `end`, which has the type T.
+template <class T>
+Term counting_to(Term end) {
+  return op("Range", {end.constant(Tensor::scalar<T>(0)), reshape(end, {}), end.constant(Tensor::scalar<T>(1))});
 }
 
 /// Zeros of the given shape, with `updates` added at `indices` along `axis`. ScatterND would take whole rows, but its
@@ -27,7 +24,7 @@ Term scattered(Term shape, Term indices, Term updates, int64_t axis) {
 // For any op that copies elements of its first input: run on their positions, it tells where each came from.
 Gradients traced(const Backward& n) {
   const Term count = op("ReduceProd", {concat({shape_of(n.x()), n.x().integers({1})})});
-  const Term origins = same_op_on(n, reshape_like(counting_to(count, DType::Int32), n.x()));
+  const Term origins = same_op_on(n, reshape_like(counting_to<int32_t>(converted(count, DType::Int32)), n.x()));
   return {reshape_like(scattered(count, reshape(origins, {-1}), reshape(n.dy(), {-1}), 0), n.x())};
 }
 
@@ -73,10 +70,27 @@ Gradients parted(const Backward& n) {
   return {concat(parts, n.node.get<int64_t>("axis"))};
 }
 
+// Exporters write a split as SplitToSequence and SequenceAt. The gradient of such a sequence is held as one tensor, in
+// the shape of what was split.
+Gradients split_to_sequence(const Backward& n) { return {n.dy()}; }
+
+Gradients sequence_at(const Backward& n) {
+  const std::vector<Node>& nodes = n.builder->graph().nodes;
+  const auto source = std::ranges::find(nodes, std::vector{n.x().id}, &Node::outputs);
+  if (source == nodes.end() || !source->is("SplitToSequence")) throw NoRule{"on a sequence that is not a split tensor"};
+  const Backward split{n.builder, *source};
+  const Term zeros = same_op_on(split, zeros_like(split.x()));
+  const Term place = op("Mod", {to_integers(n.x(1)), op("SequenceLength", {zeros})});
+  const Term parts = op("SequenceInsert", {op("SequenceErase", {zeros, place}), n.dy(), place});
+  const bool squeezed = !split.x(1) && split.node.get<int64_t>("keepdims", 1) == 0;
+  return {
+      op("ConcatFromSequence", {parts}, {{"axis", split.node.get<int64_t>("axis")}, {"new_axis", int64_t{squeezed}}})};
+}
+
 Gradients slice(const Backward& n) {
   const auto steps = known_numbers(n.x(4));
   if (n.x(4) && !(steps && std::ranges::all_of(*steps, [](float step) { return step == 1; }))) return traced(n);
-  const Term axes = n.x(3) ? to_integers(n.x(3)) : counting_to(shape_of(n.x(1)));
+  const Term axes = n.x(3) ? to_integers(n.x(3)) : counting_to<int64_t>(shape_of(n.x(1)));
   return {placed(n.dy(), op("Gather", {shape_of(n.y()), axes}), to_integers(n.x(1)), axes, n.x())};
 }
 
@@ -96,7 +110,7 @@ Gradients gather(const Backward& n) {
   const Term axes = n.x().integers({axis});
   const Term one = n.x().integers({1});
   if (n.x(1).rank() == 0) {
-    return {placed(op("Unsqueeze", {n.dy(), axes}), one, to_integers(reshape(n.x(1), {1})), axes, n.x())};
+    return {placed(op("Unsqueeze", {n.dy(), axes}), one, reshape(to_integers(n.x(1)), {1}), axes, n.x())};
   }
   // As [the axes before, the axis, those after], with the indices in one list.
   const auto product = [&](Term sizes) { return op("ReduceProd", {concat({sizes, one})}); };
@@ -153,9 +167,11 @@ Rules shape_rules() {
       {"ReverseSequence", same_again},
       {"ScatterElements", scatter},
       {"ScatterND", scatter},
+      {"SequenceAt", sequence_at},
       {"Slice", slice},
       {"SpaceToDepth", space_to_depth},
       {"Split", parted},
+      {"SplitToSequence", split_to_sequence},
       {"Squeeze", reshaped},
       {"Tile", traced},
       {"TopK", top_k},
