@@ -164,6 +164,27 @@ def test_tables_dense_layers_and_sums_between_them_agree(tmp_path):
     assert_same_but_for_ties(exported(model, tmp_path / "out.onnx"), model, tokens)
 
 
+def test_a_float16_model_trains_in_float32_and_keeps_its_interface(tmp_path):
+    proto = net("(float16[N,8] x) => (float16[N,4] y) { y = MatMul(x, w) }", w=normal(8, 4).astype("e"))
+    model = trained(nn.quantized(nn.extract(proto)), samples := normal(8, 8).astype("e"))
+    found = on_runtime(exported(model, tmp_path / "out.onnx"), samples)
+    assert found.dtype == np.float16
+    np.testing.assert_allclose(found, model(samples), rtol=1e-3)
+
+
+def test_values_may_be_named_like_numbered_copies_of_each_other(tmp_path):
+    text = "(float[N,8,2,2] x) => (float[N,8,2,2] a_2) { a = Conv(x, w)\n a_1 = Conv(a, w)\n a_2 = Conv(a_1, w) }"
+    model = trained(nn.quantized(nn.extract(net(text, w=(8, 8, 1, 1))), weight_bits=4), samples := normal(8, 8, 2, 2))
+    assert_same_but_for_ties(exported(model, tmp_path / "out.onnx"), model, samples)
+
+
+@pytest.mark.parametrize("tail", [nn.ReLU, lambda: nn.BatchNorm(8)])
+def test_a_grouped_transposed_convolution_agrees(tmp_path, tail):
+    model = nn.Sequential(nn.Conv(4, 8), nn.ConvTranspose(8, 8, 2, 2, groups=2), tail(), nn.Conv(8, 8))
+    model = trained(nn.quantized(model, weight_bits=3, ranges="learned"), samples := normal(8, 4, 3, 3))
+    assert_same_but_for_ties(exported(model, tmp_path / "out.onnx"), model, samples)
+
+
 def test_a_loop_stays_float_after_a_quantized_layer(tmp_path):
     model, samples = nn.quantized(nn.extract(loop()), weight_bits=3), normal(8, 128)
     model(samples)

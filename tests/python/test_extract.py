@@ -101,13 +101,15 @@ def test_only_what_training_would_have_shaped_is_a_parameter():
         b = MatMul(a, turned)
         c = Add(b, bias)
         d = Mul(c, gain)
-        e = Add(d, mask)
+        placed = Add(d, positions)
+        e = Add(placed, mask)
         twin = Identity(bias)
         f = Gemm(e, w, twin)
         y = Mul(f, anchors)
     }"""
-    model = nn.extract(net(text, centre=(4,), w=(4, 4), bias=(4,), gain=(4,), mask=(2, 4), anchors=(4,)))
-    assert [name for name, _ in model.named_parameters()] == ["w", "bias", "gain", "twin"]
+    fixed = {"centre": (4,), "mask": np.float32([0, 0, 0, -1e4]), "anchors": (4,)}
+    model = nn.extract(net(text, w=(4, 4), bias=(4,), gain=(4,), positions=(2, 4), **fixed))
+    assert [name for name, _ in model.named_parameters()] == ["w", "bias", "gain", "positions", "twin"]
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

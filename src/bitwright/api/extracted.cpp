@@ -65,7 +65,7 @@ ModulePtr extract(const Model& model, const std::vector<std::string>& inputs, co
   graph = is_onnx ? onnx_format::for_training(as_written(source), source.checkpoint)
                   : tflite_format::prepare(std::move(graph));
   const std::vector<ValueId> learned = learned_constants(graph, *source.format);
-  Graph view = is_onnx ? graph : view_with_own_layouts(source, learned);
+  Graph view = is_onnx ? onnx_format::with_float32_ends(graph) : view_with_own_layouts(source, learned);
   view = tidy(onnx_format::raise_opset(std::move(view), training::kOpset));
   const std::vector<ValueId> parameters = named_alike(view, graph, learned);
   return std::make_shared<Extracted>(std::move(source), std::move(view), parameters, options.freeze_statistics);

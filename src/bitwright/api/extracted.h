@@ -11,7 +11,6 @@ class Extracted final : public GraphModule {
   /// `view` is the ONNX form of `source`, and `learned` are constants that it has under the same names.
   Extracted(OpenModel source, Graph view, const std::vector<ValueId>& learned, bool freeze_statistics);
 
-  std::vector<Value> inputs() const { return input_values(source_.stored.graph); }
   /// The model in its own format, with the present values of the parameters and buffers. Its files are the original's.
   OpenModel model() const;
 

@@ -40,12 +40,17 @@ ParameterPtr first_weight_steps(const Tensor& weight, const WeightSite& site) {
   return std::make_shared<Parameter>(Tensor(site.axis < 0 ? Shape{} : Shape{site.channels}, std::move(logarithms)));
 }
 
-/// ONNX Runtime merges two pairs of conversions in a row into one with a scale of its own. A Sum keeps them apart.
-Terms kept_apart(Terms inputs, Trace& trace) {
-  for (Term& x : inputs) {
-    if (trace.describe(x).dtype == DType::Float32) x = training::op("Sum", {x});
+/// A quantized model as a part of one that is being exported.
+Terms as_integers(Trace& trace, const OpenModel& model, Terms inputs) {
+  const bool is_onnx = model.format->name == "onnx";
+  const Graph view = is_onnx ? model.stored.graph : whole_onnx_view(model, "cannot be a part of an ONNX model");
+  const std::vector<Value> declared = input_values(view);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i] = as_declared(trace, inputs[i], declared.at(i));
+    // ONNX Runtime merges two pairs of conversions in a row into one with a scale of its own. A Sum keeps them apart.
+    if (declared[i].dtype == DType::Float32) inputs[i] = training::op("Sum", {inputs[i]});
   }
-  return inputs;
+  return trace.splice(onnx_format::raise_opset(view, training::kOpset), inputs);
 }
 
 }  // namespace
@@ -89,21 +94,19 @@ void Quantized::require_ranges() const {
       "training mode");
 }
 
-Terms Quantized::forward(Trace& trace, const Terms& inputs) {
-  if (trace.options().constants && !trace.training()) {
-    const OpenModel own = model();
-    const bool is_onnx = own.format->name == "onnx";
-    const Graph view = is_onnx ? own.stored.graph : whole_onnx_view(own, "cannot be a part of an ONNX model");
-    return trace.splice(onnx_format::raise_opset(view, training::kOpset), kept_apart(inputs, trace));
+Terms Quantized::forward(Trace& trace, const Terms& operands) {
+  if (operands.size() != inputs_.size()) {
+    throw error("it takes {}, not {}", counted(inputs_.size(), "input"), operands.size());
   }
-  if (inputs.size() != inputs_.size()) {
-    throw error("it takes {}, not {}", counted(inputs_.size(), "input"), inputs.size());
-  }
+  Terms inputs;
   std::vector<Value> given;
-  for (const Term& input : inputs) {
-    given.push_back(trace.describe(input));
-    given.back().name = inputs_[given.size() - 1].name;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    inputs.push_back(as_declared(trace, operands[i], inputs_[i]));
+    given.push_back(trace.describe(inputs[i]));
+    given[i].name = inputs_[i].name;
   }
+  if (trace.options().constants && !trace.training()) return as_integers(trace, model(), inputs);
+
   Traced traced = nn::trace(inner(), given, trace.options());
   std::optional<RangeRule> rule;
   if (trace.training()) {

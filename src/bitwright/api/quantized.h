@@ -13,7 +13,7 @@ class Quantized final : public Cloneable<Quantized, Module> {
  public:
   Quantized(ModulePtr module, Quantization options, std::vector<Value> inputs);
 
-  Terms forward(Trace& trace, const Terms& inputs) override;
+  Terms forward(Trace& trace, const Terms& operands) override;
 
   /// As integers, and checked against its target.
   OpenModel model() const;

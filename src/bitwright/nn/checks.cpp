@@ -1,6 +1,7 @@
 #include "bitwright/nn/checks.h"
 
 #include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/types.h"
 
 namespace bitwright::nn {
 
@@ -26,6 +27,15 @@ Shape checked_sizes(Trace& trace, Term x, int fewest, int most, std::string_view
     throw error("its input has shape {}, where it takes {}", to_text(*value.shape), form);
   }
   return sizes_of(*value.shape);
+}
+
+Term as_declared(Trace& trace, Term x, const Value& declared) {
+  const DType given = trace.describe(x).dtype;
+  if (given == declared.dtype || given == DType::Unknown) return x;
+  if (is_float(given) != is_float(declared.dtype) || declared.dtype == DType::Unknown) {
+    throw error("the input '{}' is {}, not {}", declared.name, to_text(declared.dtype), to_text(given));
+  }
+  return training::op("Cast", {x}, {{"to", int64_t{onnx_format::onnx_type(declared.dtype)}}});
 }
 
 ParameterPtr checked_weight(const Module& layer, size_t rank) {

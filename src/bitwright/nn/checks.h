@@ -17,6 +17,9 @@ void require_size(std::string_view what, int64_t size);
 /// `form` says what is expected.
 Shape checked_sizes(Trace& trace, Term x, int fewest, int most, std::string_view form);
 
+/// `x` in the type of an input that it is given for. Throws unless both types are floats, or neither is.
+Term as_declared(Trace& trace, Term x, const Value& declared);
+
 /// The layer's "weight", which its user may have replaced or removed.
 ParameterPtr checked_weight(const Module& layer, size_t rank);
 

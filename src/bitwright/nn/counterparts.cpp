@@ -9,7 +9,7 @@ namespace bitwright::nn {
 namespace {
 
 std::optional<TracedLayer> as_layer(const Node& node, NodeId id) {
-  if (node.is("Gather")) return TracedLayer{id, 0, 0};
+  if (node.is("Gather")) return TracedLayer{id, 0};
   if (node.is("Conv") || (node.is("Gemm") && node.get<int64_t>("transB") != 0)) return TracedLayer{id, 1, 0};
   if (node.is("ConvTranspose") || node.is("Gemm") || node.is("MatMul")) return TracedLayer{id, 1, 1};
   return {};
@@ -37,18 +37,27 @@ Counterparts::Counterparts(const Graph& prepared, const Graph& traced)
     twins_[id] = found->second;
     kept_[found->second] = true;
   }
+  // Preparing puts Casts of its own at the ends of a 16-bit model, where the module has float32.
+  for (const Node& node : prepared.nodes) {
+    if (!node.is("Cast")) continue;
+    ValueId& from = twins_[node.inputs.at(0)];
+    ValueId& to = twins_[node.outputs.at(0)];
+    if (from == kNone || to == kNone) from = to = std::max(from, to);
+  }
 }
 
 Counterparts::Writer Counterparts::writer(ValueId value) const {
   // A clamp that has been moved ahead of a pool has a new output. Rounding after the pool comes to the same.
   const NodeId next = prepared_uses_.only_reader(value);
-  if (twins_[value] == kNone && next != kNone) value = prepared_.nodes[next].outputs.at(0);
+  if (twins_[value] == kNone && next != kNone && prepared_.nodes[next].is("MaxPool")) {
+    value = prepared_.nodes[next].outputs.at(0);
+  }
   const ValueId twin = twins_[value];
   if (twin == kNone)
     throw error("'{}' cannot be quantized in training; exclude its node", prepared_.values[value].name);
   const NodeId node = traced_uses_.producer(twin);
-  const std::vector<ValueId> among = node == kNone ? prepared_.feeds() : traced_.nodes[node].outputs;
-  const auto index = static_cast<int>(std::ranges::find(among, node == kNone ? value : twin) - among.begin());
+  const std::vector<ValueId> among = node == kNone ? traced_.feeds() : traced_.nodes[node].outputs;
+  const auto index = static_cast<int>(std::ranges::find(among, twin) - among.begin());
   return {node == kNone ? Port::Side::BodyInput : Port::Side::Output, node, index};
 }
 

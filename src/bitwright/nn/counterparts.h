@@ -13,7 +13,7 @@ namespace bitwright::nn {
 struct TracedLayer {
   NodeId node;
   int index;            ///< Of the weight among its inputs.
-  int axis;             ///< The weight's, that counts output channels or rows.
+  int axis = 0;         ///< The weight's, that counts output channels.
   int folded = 0;       ///< How many nodes after it shift or scale its channels, and are part of the prepared layer.
   bool scaled = false;  ///< Whether one of those scales.
 };

@@ -9,6 +9,11 @@
 namespace bitwright::nn {
 namespace {
 
+/// Whether a weight has a scale for each of its layer's output channels.
+bool is_by_output(const Scheme& scheme, const Traits& traits) {
+  return !scheme.granularity.per_tensor() && traits.weight_axis >= 0;
+}
+
 class Finder {
  public:
   Finder(const Graph& prepared, const Format& format, const Graph& traced, Bits bits)
@@ -62,7 +67,7 @@ class Finder {
     if (input != kNone && std::holds_alternative<Dynamic>(plan.quantizers[input].source)) return false;
     const std::optional<TracedLayer> layer = counterparts_.layer(id);
     const Scheme& scheme = plan.encoding_at(Port::input(id, weight_slot(plan, id)))->scheme;
-    return layer && is_signed(scheme.type) && !(layer->scaled && scheme.granularity.per_tensor());
+    return layer && is_signed(scheme.type) && (is_by_output(scheme, traits_[id]) || !layer->scaled);
   }
 
   /// By value. One that is written as floats and read only as one kind of codes counts as written so, which lets its
@@ -123,13 +128,12 @@ class Finder {
     while (limit > 0 && 2 * scheme.highest() > limit) --scheme.bits;
 
     const TracedLayer layer = counterparts_.layer(id).value();
-    const bool per_tensor = scheme.granularity.per_tensor();
     const bool rounds_bias = plan.id_at(Port::input(id, traits_[id].bias_slot)) != kNone;
     sites_.weights.push_back(
         {.node = site_name(traced_.nodes[layer.node]),
          .index = layer.index,
          .scheme = scheme,
-         .axis = per_tensor ? -1 : layer.axis,
+         .axis = is_by_output(scheme, traits_[id]) ? layer.axis : scheme.granularity.channel_axis(),
          .rank = static_cast<int>(shape.size()),
          .channels = element_count(scheme.granularity.blocks(shape)),
          .input_grid = rounds_bias ? plan.id_at(Port::input(id, traits_[id].find(Role::Data))) : kNone,

@@ -20,7 +20,7 @@ struct SitedPlan {
 
 /// Plans `prepared`, and finds each port in `traced`: the module's graph in evaluation mode, which has the same names
 /// for the values that preparing has kept. What cannot be trained as the file would compute it stays float: nodes in
-/// nested bodies, recurrent layers, and layers with one scale that something scales by channel afterwards.
+/// nested bodies, recurrent layers, and layers without a scale per output whose outputs are scaled afterwards.
 SitedPlan find_sites(const Graph& prepared, const Format& format, const Target& target, Choices choices,
                      const Graph& traced, Bits bits);
 

@@ -4,6 +4,7 @@
 
 #include "bitwright/base/text.h"
 #include "bitwright/ir/tidy.h"
+#include "bitwright/nn/checks.h"
 #include "bitwright/nn/sites.h"
 #include "bitwright/nn/trace.h"
 #include "bitwright/train/ops.h"
@@ -81,6 +82,12 @@ GraphModule::GraphModule(std::string type, Graph graph, const std::vector<ValueI
   }
 }
 
+std::vector<Value> GraphModule::inputs() const {
+  std::vector<Value> values;
+  for (const ValueId id : graph_.feeds()) values.push_back(graph_.values[id]);
+  return values;
+}
+
 Terms GraphModule::forward(Trace& trace, const Terms& inputs) {
   Builder& builder = trace.builder();
   const NodeId first = builder.graph().node_count();
@@ -92,17 +99,15 @@ Terms GraphModule::forward(Trace& trace, const Terms& inputs) {
   return outputs;
 }
 
-Terms GraphModule::emit_for_batch(Trace& trace, const Terms& inputs) {
+Terms GraphModule::emit_for_batch(Trace& trace, Terms inputs) {
   const std::vector<ValueId> feeds = graph_.feeds();
   if (inputs.size() != feeds.size()) throw error("it takes {}, not {}", counted(feeds.size(), "input"), inputs.size());
   std::vector<Value> given;
   std::vector<ValueId> batched;
   for (size_t i = 0; i < feeds.size(); ++i) {
     const Value& declared = graph_.values[feeds[i]];
-    Value& own = given.emplace_back(trace.describe(inputs[i]));
-    if (own.dtype != declared.dtype && own.dtype != DType::Unknown) {
-      throw error("the input '{}' is {}, not {}", declared.name, to_text(declared.dtype), to_text(own.dtype));
-    }
+    inputs[i] = as_declared(trace, inputs[i], declared);
+    const Value& own = given.emplace_back(trace.describe(inputs[i]));
     if (has_other_batch(own, declared)) batched.push_back(feeds[i]);
   }
   if (batched.empty()) return emit(trace, graph_, inputs, !freeze_statistics_);

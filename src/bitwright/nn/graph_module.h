@@ -19,8 +19,11 @@ class GraphModule : public Module {
 
   Terms forward(Trace& trace, const Terms& inputs) override;
 
+  /// As the graph declares them.
+  std::vector<Value> inputs() const;
+
  private:
-  Terms emit_for_batch(Trace& trace, const Terms& inputs);
+  Terms emit_for_batch(Trace& trace, Terms inputs);
   /// One copy of `graph`, which has the ids of graph_.
   Terms emit(Trace& trace, Graph graph, Terms inputs, bool batch_statistics) const;
   Terms emit_in_shares(Trace& trace, const Terms& inputs, const std::vector<Value>& given) const;

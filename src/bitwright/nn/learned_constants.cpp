@@ -25,9 +25,13 @@ std::vector<int> parameter_slots(const Node& node) {
   return found != slots.end() && node.domain.empty() ? found->second : std::vector<int>{};
 }
 
-bool is_vector(const Tensor& data) {
-  return data.size() > 1 && std::ranges::count(data.shape(), data.size()) == 1 &&
-         std::ranges::all_of(data.values<float>(), [](float x) { return std::isfinite(x); });
+/// A gain or an offset per channel, or else an embedding of positions if it `is_added`. Masks reach further.
+bool looks_learned(const Tensor& data, bool is_added) {
+  constexpr float kLeastMask = 1000;
+  const Range range = block_ranges(data, {}).at(0);
+  const bool is_vector = std::ranges::count(data.shape(), data.size()) == 1;
+  return data.size() > 1 && (is_vector || (is_added && range.min < range.max)) &&
+         std::ranges::all_of(data.values<float>(), [](float x) { return std::abs(x) < kLeastMask; });
 }
 
 class Finder {
@@ -44,7 +48,7 @@ class Finder {
     for (NodeId id = 0; id < graph_.node_count(); ++id) {
       if (graph_.nodes[id].body != kMainBody) continue;
       const bool inner = (after[id] && before[id]) || is_bias(id);
-      for (const ValueId constant : inner&& weights_[id].empty() ? vectors_of(id) : weights_[id]) {
+      for (const ValueId constant : inner&& weights_[id].empty() ? operands_of(id) : weights_[id]) {
         if (std::ranges::count(found, constant) == 0) found.push_back(constant);
       }
     }
@@ -77,11 +81,11 @@ class Finder {
     return found;
   }
 
-  std::vector<ValueId> vectors_of(NodeId id) const {
+  std::vector<ValueId> operands_of(NodeId id) const {
     std::vector<ValueId> found;
     for (const int slot : traits_[id].all(graph_.nodes[id], Role::Data)) {
       const ValueId constant = stored(graph_.nodes[id].inputs[slot]);
-      if (constant != kNone && is_vector(graph_.values[constant].data)) found.push_back(constant);
+      if (constant != kNone && looks_learned(graph_.values[constant].data, traits_[id].adds)) found.push_back(constant);
     }
     return found;
   }

@@ -42,6 +42,11 @@ Terms copy_into(Builder& builder, const Graph& source, Places places) {
     body.outputs = moved(body.outputs);
     graph.bodies.push_back(std::move(body));
   }
+  // Values come first, so that no node's name takes that of a later value.
+  for (const Node& node : source.nodes) {
+    moved(node.inputs);
+    moved(node.outputs);
+  }
   // The runtime refuses two nodes with one name.
   std::set<std::string> names;
   for (const Node& node : graph.nodes) names.insert(node.name);

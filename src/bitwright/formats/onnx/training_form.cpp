@@ -4,7 +4,9 @@
 
 #include "bitwright/formats/onnx/opset.h"
 #include "bitwright/formats/onnx/rewrite_steps.h"
+#include "bitwright/formats/onnx/types.h"
 #include "bitwright/ir/tidy.h"
+#include "bitwright/numerics/halves.h"
 
 namespace bitwright::onnx_format {
 namespace {
@@ -53,6 +55,21 @@ Graph for_training(Graph graph, bool dropout_is_meant) {
   untie_constants(graph);
   leave_training_mode(graph, dropout_is_meant);
   return tidy(std::move(graph));
+}
+
+Graph with_float32_ends(Graph graph) {
+  const Uses uses(graph);
+  const auto casts = [&](NodeId id) { return id != kNone && graph.nodes[id].is("Cast"); };
+  for (const ValueId id : graph.main().inputs) {
+    const bool only_cast = !uses.returned(id) && std::ranges::all_of(uses.readers(id), casts, &Use::node);
+    if (is_half(graph.values[id].dtype) && only_cast) graph.values[id].dtype = DType::Float32;
+  }
+  for (const ValueId id : graph.main().outputs) {
+    if (!is_half(graph.values[id].dtype) || !casts(uses.producer(id)) || !uses.readers(id).empty()) continue;
+    graph.values[id].dtype = DType::Float32;
+    graph.nodes[uses.producer(id)].set("to", int64_t{onnx_type(DType::Float32)});
+  }
+  return graph;
 }
 
 }  // namespace bitwright::onnx_format

@@ -9,4 +9,7 @@ namespace bitwright::onnx_format {
 /// inference mode however they were exported, unless `dropout_is_meant`.
 Graph for_training(Graph graph, bool dropout_is_meant = false);
 
+/// Such a graph with float32 in place of its 16-bit inputs and outputs, which would ruin a gradient.
+Graph with_float32_ends(Graph graph);
+
 }  // namespace bitwright::onnx_format
