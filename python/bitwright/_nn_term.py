@@ -210,6 +210,9 @@ class Term:
     def __pow__(self, other: Operand) -> Term:
         return op("Pow", self, self._like(other))
 
+    def __rpow__(self, other: float) -> Term:
+        return op("Pow", self._like(other), self)
+
     def __lt__(self, other: Operand) -> Term:
         return op("Less", self, self._like(other))
 

@@ -97,6 +97,16 @@ def test_another_cmake_project_can_use_the_library(prefix, model, samples_file, 
     assert b"missing.onnx" in failed.stderr
 
 
+def test_the_manuals_cpp_module_trains(prefix, native_environment, tmp_path):
+    (tmp_path / "main.cpp").write_text(re.search(r"```cpp\n(.*?)```", (ROOT / "docs/modules.md").read_text(), re.S)[1])
+    shutil.copy(Path(__file__).parent / "consumer/CMakeLists.txt", tmp_path)
+    output_of("cmake", "-GNinja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path, env=USERS_ENVIRONMENT)
+    output_of("cmake", "--build", tmp_path / "build")
+
+    printed = output_of(tmp_path / "build/consumer", env=native_environment)
+    assert list(map(float, printed.split())) == pytest.approx([0.5, 0.5, 0.25, 1], abs=0.01)
+
+
 def test_a_wheel_works(model, samples_file, tmp_path):
     pip = (sys.executable, "-m", "pip")
     # The wheel's build adds settings of its own to the build folder.

@@ -31,6 +31,11 @@ nb::object array_of(const Tensor& tensor) {
   return nb::module_::import_("bitwright._data").attr("from_native")(to_python("", tensor));
 }
 
+bool replaces_forward(nb::handle self, nb::handle base) {
+  return nb::cast<nb::dict>(self.attr("__dict__")).contains("forward") ||
+         !self.type().attr("forward").is(base.attr("forward"));
+}
+
 nb::object unpacked(const nb::tuple& items) { return items.size() == 1 ? nb::object(items[0]) : nb::object(items); }
 
 }  // namespace bitwright::python

@@ -49,6 +49,9 @@ class Tracing {
 /// The tuple's only item, or else the tuple.
 nanobind::object unpacked(const nanobind::tuple& items);
 
+/// Whether an object, or its class, has another forward() than `base`.
+bool replaces_forward(nanobind::handle self, nanobind::handle base);
+
 /// A `Base` inside a Python object, whose class may have a forward() of its own.
 template <class Base>
 class Scripted final : public Base {
@@ -58,6 +61,9 @@ class Scripted final : public Base {
 
   nn::Terms forward(nn::Trace& trace, const nn::Terms& inputs) override {
     const nanobind::gil_scoped_acquire acquired;
+    if constexpr (!std::is_abstract_v<Base>) {
+      if (!replaces_forward(self_, nanobind::type<Base>())) return Base::forward(trace, inputs);
+    }
     const Tracing tracing(trace);
     return Tracing::terms_of(self_.attr("forward")(*Tracing::tuple_of(inputs)));
   }

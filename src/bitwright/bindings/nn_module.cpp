@@ -35,10 +35,11 @@ nb::object gradient_of(const Parameter& self) {
 }
 
 void set_gradient(Parameter& self, nb::handle array) {
-  Parameter checked(self.tensor());
-  if (!array.is_none()) checked.assign(tensor_of(array));
+  if (array.is_none()) return self.clear_gradient();
+  Parameter copy(Tensor::zeros(DType::Float32, self.shape()));
+  copy.assign(tensor_of(array));
   self.clear_gradient();
-  if (!array.is_none()) self.add_gradient(checked.tensor());
+  self.add_gradient(copy.tensor());
 }
 
 nb::object as_term(nb::handle parameter) { return unpacked(Tracing::tuple_of({Tracing::term_of(parameter)})); }
@@ -128,7 +129,9 @@ void set_attribute(nb::handle self, const std::string& name, nb::handle value) {
     throw nb::type_error(("'" + name + "' is a Parameter; assign to its .data, or assign another Parameter").c_str());
   }
   if (PyObject_GenericSetAttr(self.ptr(), nb::cast(name).ptr(), value.ptr()) != 0) throw nb::python_error();
-  module.remove(name);
+  if (module.parameter(name) || module.child(name)) module.remove(name);
+  // What forward() notes down must not make the graphs for other shapes stale.
+  if (!Tracing::is_on()) module.changed();
 }
 
 void delete_attribute(Self<Module> self, const std::string& name) {

@@ -5,6 +5,7 @@
 
 #include "bitwright/base/text.h"
 #include "bitwright/base/workers.h"
+#include "bitwright/formats/onnx/shapes.h"
 #include "bitwright/nn/initializers.h"
 #include "bitwright/nn/trainer.h"
 
@@ -53,6 +54,10 @@ Program::Program(Trace& trace, Terms outputs, bool differentiated, int threads) 
     trained.push_back(value);
   }
   if (differentiated && trained.empty()) throw error("the module uses no trainable parameter, so it cannot be trained");
+  // A step and its gradient rules trust their nodes, and these may be a user's. The schemas check their operands, and
+  // loading the forward graph checks their types and shapes.
+  if (const auto faults = onnx_format::schema_faults(traced.graph); !faults.empty()) throw error("{}", faults[0]);
+  if (differentiated) step_.emplace(traced.graph, std::vector<ValueId>{});
   step_.emplace(std::move(traced.graph), trained, threads);
 }
 

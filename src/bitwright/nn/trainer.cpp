@@ -23,7 +23,7 @@ Trainer::Trainer(ModulePtr module, Term (*loss)(Trace&, Term, Term))
 
 float Trainer::backward(const std::vector<Tensor>& inputs, const std::vector<Tensor>& targets, float weight) {
   if (!std::isfinite(weight)) throw usage_error("a batch's weight must be finite, not {}", weight);
-  if (inputs.empty()) throw usage_error("{} was given no input", module_->type());
+  if (std::ranges::none_of(inputs, &Tensor::size)) throw error("the batch is empty");
   // The weight is fed as the last target, so that the gradients come out scaled.
   std::vector<Tensor> fed = inputs;
   fed.insert(fed.end(), targets.begin(), targets.end());

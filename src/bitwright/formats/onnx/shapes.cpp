@@ -3,6 +3,7 @@
 #include <onnx/defs/schema.h>
 #include <onnx/shape_inference/implementation.h>
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "bitwright/formats/onnx/proto.h"
@@ -18,21 +19,25 @@ bool is_too_new(const Graph& graph) {
 }
 
 /// Inference functions trust a node to have the inputs and attributes of its schema. One that has not becomes an
-/// unknown op, which inference passes over.
-void hide_malformed_nodes(onnx::GraphProto& proto, const std::map<std::string, int64_t>& opsets) {
+/// unknown op, which inference passes over. Gives what is wrong with each.
+std::vector<std::string> hide_malformed_nodes(onnx::GraphProto& proto, const std::map<std::string, int64_t>& opsets) {
+  std::vector<std::string> faults;
   for (auto& node : *proto.mutable_node()) {
     for (auto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) hide_malformed_nodes(*attribute.mutable_g(), opsets);
+      if (!attribute.has_g()) continue;
+      std::ranges::move(hide_malformed_nodes(*attribute.mutable_g(), opsets), std::back_inserter(faults));
     }
     const auto opset = opsets.find(node.domain());
     if (opset == opsets.end()) continue;
     const auto* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset->second), node.domain());
     try {
       if (schema != nullptr) schema->Verify(node);
-    } catch (const std::exception&) {
+    } catch (const std::exception& fault) {
+      faults.push_back("the " + node.op_type() + " node '" + node.name() + "' is malformed: " + fault.what());
       node.set_op_type("Malformed");
     }
   }
+  return faults;
 }
 
 /// Copies inferred types into a graph's values.
@@ -76,6 +81,10 @@ class TypeCollector {
 };
 
 }  // namespace
+
+std::vector<std::string> schema_faults(const Graph& graph) {
+  return hide_malformed_nodes(*to_proto(sorted(graph), Purpose::Inference).model->mutable_graph(), graph.opsets);
+}
 
 Graph infer_shapes(Graph graph, bool follow_arithmetic) {
   if (is_too_new(graph)) return graph;

@@ -9,4 +9,7 @@ namespace bitwright::onnx_format {
 /// To follow shape arithmetic, libonnx spends memory on each element of every tensor with one axis.
 Graph infer_shapes(Graph graph, bool follow_arithmetic = true);
 
+/// A line for each node whose inputs, outputs or attributes are not those of its op. Unknown ops pass.
+std::vector<std::string> schema_faults(const Graph& graph);
+
 }  // namespace bitwright::onnx_format
