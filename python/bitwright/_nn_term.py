@@ -79,7 +79,10 @@ class Term:
         return op("Flatten", self) if start_dim == 1 else self.reshape(*[0] * self._axis(start_dim), -1)
 
     def permute(self, *dims: int | Sequence[int]) -> Term:
-        return op("Transpose", self, perm=[self._axis(dim) for dim in _spread(dims)])
+        order = [self._axis(dim) for dim in _spread(dims)]
+        if sorted(order) != list(range(self.ndim)):
+            raise IndexError(f"{order} does not name each of a term's {self.ndim} axes once")
+        return op("Transpose", self, perm=order)
 
     def transpose(self, dim0: int, dim1: int) -> Term:
         swapped = {self._axis(dim0): dim1, self._axis(dim1): dim0}

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from bitwright import Error, nn
 
@@ -45,7 +45,7 @@ def test_conv(options, pads):
     patches = windows(x, (3, 2), options.get("stride", (1, 1)), pads, options.get("dilation", (1, 1)))
     parts = zip(np.split(patches, groups, 1), np.split(conv.weight.data, groups), strict=True)
     y = np.concatenate([np.einsum("nchwij,ocij->nohw", *part) for part in parts], 1)
-    y += conv.bias.data[:, None, None] if options.get("bias", True) else 0
+    y += conv.bias.data[:, None, None] if conv.bias is not None else 0
     limits = {"relu": (0, np.inf), "relu6": (0, 6), None: (-np.inf, np.inf)}[options.get("activation")]
 
     assert_allclose(conv(x), y.clip(*limits), atol=1e-4)
@@ -132,6 +132,15 @@ def test_initializers_scale_by_their_fan(fan, n):
 
     assert_allclose([xavier.min(), xavier.max()], [-np.sqrt(3 / n), np.sqrt(3 / n)], rtol=1e-3)
     assert msra.std() == pytest.approx(np.sqrt(2 / n), rel=0.01)
+
+
+def test_methods_of_terms():
+    x = normal(2, 3, 4, 5)
+    model = Formula(
+        lambda x: (x.flatten(2), x.transpose(-1, 1), x.amax(1, True).squeeze(1), x.clamp(0), nn.cat([x, x], 1))
+    )
+
+    assert_equal(model(x), (x.reshape(2, 3, 20), x.swapaxes(-1, 1), x.max(1), x.clip(0), np.hstack([x, x])))
 
 
 def test_other_initializers():

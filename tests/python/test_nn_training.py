@@ -139,6 +139,24 @@ def test_several_inputs_and_outputs_and_a_frozen_layer():
         trainer.backward((LOGITS, TEACHER))
 
 
+def test_attention_written_with_terms_has_the_gradient_of_its_formula():
+    def attention(qkv):
+        q, k, v = np.moveaxis(qkv.reshape(2, 5, 3, 2, 4), (2, 1), (0, 3))
+        scores = np.exp(q @ k.swapaxes(-1, -2))
+        return ((scores / scores.sum(-1, keepdims=True) @ v) ** 2).sum()
+
+    def loss(qkv):
+        q, k, v = qkv.reshape(2, 5, 3, 2, 4).permute(2, 0, 3, 1, 4)
+        return (((q @ k.transpose(-1, -2)).softmax() @ v) ** 2).sum()
+
+    qkv, direction = np.random.default_rng(2).normal(size=(2, 2, 5, 24))
+    model = Offset(qkv)
+    slope = (attention(qkv + 1e-6 * direction) - attention(qkv - 1e-6 * direction)) / 2e-6
+
+    assert nn.Trainer(model, loss).backward(0 * qkv) == pytest.approx(attention(qkv), rel=1e-5)
+    assert (model.offset.grad * direction).sum() == pytest.approx(slope, rel=1e-3)
+
+
 def test_an_op_without_a_rule_is_told_once():
     model = Offset(np.eye(2))
     trainer = nn.Trainer(model, lambda y: nn.op("Det", y) + y.sum())

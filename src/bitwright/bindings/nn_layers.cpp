@@ -72,6 +72,11 @@ void add_initializers(nb::module_ module) {
   module.def("positive_unitball", [] { return to_callable(positive_unitball()); });
 }
 
+/// A missing bias reads as None.
+void note_bias(nb::handle layer, bool has_one) {
+  if (!has_one) layer.attr("__dict__")["bias"] = nb::none();
+}
+
 template <class T>
 void add_conv(nb::module_& module, const char* name, const char* doc) {
   const auto init = [](Self<T> self, int64_t in, int64_t out, const Sizes& kernel, const Sizes& stride,
@@ -87,6 +92,7 @@ void add_conv(nb::module_& module, const char* name, const char* doc) {
     take(weight_init, options.weight_init);
     take(bias_init, options.bias_init);
     construct(self, in, out, options);
+    note_bias(self.h, bias);
   };
   module_class<T>(module, name, doc)
       .def("__init__", init, "in_channels"_a, "out_channels"_a, "kernel_size"_a = 1, "stride"_a = 1, "padding"_a = 0,
@@ -100,6 +106,7 @@ void init_linear(Self<nn::Linear> self, int64_t in, int64_t out, bool bias, cons
   take(weight_init, options.weight_init);
   take(bias_init, options.bias_init);
   construct(self, in, out, options);
+  note_bias(self.h, bias);
 }
 
 void init_sequential(Self<nn::Sequential> self, const nb::args& modules) {
