@@ -100,7 +100,7 @@ def test_learned_steps_alone_lower_the_error():
     for tracking in ("maximum", "learned"):
         model = nn.quantized(conv.requires_grad_(False), weight_bits=3, activation_bits=3, ranges=tracking)
         errors[tracking] = nn.mse(model(x), wanted)
-    trainer = nn.Trainer(model, nn.mse, nn.Adam(model.parameters(), 0.02))
+    trainer = nn.Trainer(model, nn.mse, nn.Adam(model.parameters(), 0.003))
     for _ in range(40):
         trainer.step(x, wanted)
     assert nn.mse(model.eval()(x), wanted) < 0.9 * errors["learned"] < 0.9 * errors["maximum"]
@@ -147,7 +147,7 @@ def test_ranges_and_steps_are_cloned_saved_and_loaded(tmp_path):
         return nn.quantized(nn.extract(onnx_net()), activation_bits=4, ranges="learned")
 
     model, x = fresh(), normal(8, 4, 8, 8)
-    nn.Trainer(model, nn.mse, nn.Adam(model.parameters(), 0.05)).step(x, normal(8, 10))
+    nn.Trainer(model, nn.mse, nn.Adam(model.parameters(), 0.01)).step(x, normal(8, 10))
     wanted = model.eval()(x)
     model.save(tmp_path / "state")
     twin, loaded = model.clone(), fresh().eval()

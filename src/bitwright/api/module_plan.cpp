@@ -41,7 +41,7 @@ Encoding weight_encoding(const Tensor& weight, const Scheme& scheme, const Param
   for (Range& range : ranges) range = range.hull({-kLeastWeight, kLeastWeight});
   Encoding encoding = encode(scheme, ranges);
   for (size_t i = 0; logarithms != nullptr && i < logarithms->values().size(); ++i) {
-    encoding.scale.at(i) *= std::exp(logarithms->values()[i]);
+    encoding.scale.at(i) *= std::exp(kStepPace * logarithms->values()[i]);
   }
   return encoding;
 }

@@ -35,7 +35,7 @@ ParameterPtr first_weight_steps(const Tensor& weight, const WeightSite& site) {
   for (size_t i = 0; i < sums.size(); ++i) {
     const double mean = sums[i] * static_cast<double>(sums.size()) / static_cast<double>(weight.size());
     const double share = 2 * mean * std::sqrt(site.scheme.highest()) / ranges[i].magnitude();
-    logarithms.push_back(share < 1 ? static_cast<float>(std::log(share)) : 0);
+    logarithms.push_back(share < 1 ? static_cast<float>(std::log(share)) / kStepPace : 0);
   }
   return std::make_shared<Parameter>(Tensor(site.axis < 0 ? Shape{} : Shape{site.channels}, std::move(logarithms)));
 }

@@ -51,7 +51,9 @@ Term tracked_range(Term stored, Term observed, Tracking tracking, float momentum
 }
 
 Term with_learned_factor(Term scale, Term logarithm) {
-  return logarithm ? detach(scale) * op("Exp", {logarithm}) : detach(scale);
+  if (!logarithm) return detach(scale);
+  const Term fixed = detach(logarithm);
+  return detach(scale) * op("Exp", {kStepPace * fixed + (logarithm - fixed) / kStepPace});
 }
 
 ScaleAndZero scale_and_zero(const ActivationGrid& grid, Term range, Term logarithm) {

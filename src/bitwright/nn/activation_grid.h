@@ -31,7 +31,10 @@ Term hull(Term a, Term b);
 /// What `stored` becomes after a batch. Two zeros stand for a range that has not been seen.
 Term tracked_range(Term stored, Term observed, Tracking tracking, float momentum);
 
-/// A learned step is kept as the logarithm of a factor on the step that it would have otherwise, so it stays positive.
+/// A learned step is exp(kStepPace * logarithm) times the step that it would be otherwise, so it stays positive. The
+/// pace lets Adam move it at a rate that suits weights, and the gradient is scaled so that SGD takes no longer strides.
+inline constexpr float kStepPace = 8;
+
 /// `logarithm` may be omitted.
 Term with_learned_factor(Term scale, Term logarithm);
 
