@@ -12,8 +12,8 @@ namespace {
 
 constexpr double kWarmUpShare = 0.05;
 /// The other rates, for a rate of one code.
-constexpr float kScaleRate = 0.05F;
-constexpr float kBiasRate = 5;
+constexpr float kScaleRate = 0.2F;
+constexpr float kBiasRate = 20;
 /// Without a push, a code whose best value lies between two integers would keep jumping from one to the other.
 constexpr float kLastPush = 0.1F;
 

@@ -192,7 +192,7 @@ std::vector<Option> make_options() {
        .field = field<&Recipe::epochs>, .commands = Train, .problem = step_count},
       {.name = "batch_size", .hint = "N", .help = "Samples per step; default: 32",
        .field = field<&Recipe::batch_size>, .commands = Train, .problem = step_count},
-      {.name = "learning_rate", .hint = "CODES", .help = "The largest step of a weight, in codes; default: 0.003",
+      {.name = "learning_rate", .hint = "CODES", .help = "The largest step of a weight, in codes; default: 0.002",
        .field = field<&Recipe::learning_rate>, .commands = Train, .problem = rate},
       {.name = "checkpoint", .hint = "FILE", .help = "Written after each epoch; default: OUT.checkpoint",
        .field = field<&Recipe::checkpoint>, .commands = Train, .saved = false},

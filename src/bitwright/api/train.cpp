@@ -12,7 +12,7 @@ namespace bitwright {
 namespace {
 
 constexpr int64_t kMostTexts = 100'000;  // their tokens are held in memory
-constexpr float kLearningRate = 0.003F;
+constexpr float kLearningRate = 0.002F;
 
 void require_trainable(const Job& job) {
   const Recipe& recipe = job.recipe;
