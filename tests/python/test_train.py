@@ -81,6 +81,14 @@ def test_trains_a_flatbuffer_that_is_fixed_at_one_sample(tmp_path, suffix):
         assert bitwright.compare(model, after, data[256:]).outputs[0].snr_db > 25
 
 
+def test_trains_between_integer_inputs_and_outputs(tmp_path):
+    job = Job(tmp_path, classifier(last="Identity"), correlated(512))
+    report = bitwright.train(job.model, job.samples, input_type="uint8", output_type="uint8", **NARROW).report
+    assert len(report.quantized_ports) == 2
+    assert report.outputs[0].snr_db == pytest.approx(report.training.epochs[-1].snr_db, abs=0.5)
+    assert report.outputs[0].snr_db > report.training.epochs[0].snr_db + 1
+
+
 def test_trains_on_lines_of_any_length(tokenizer):  # noqa: F811
     random = np.random.default_rng(0)
     lines = [" ".join(f"w{i}" for i in random.integers(4, 12, random.integers(1, 9))) for _ in range(600)]

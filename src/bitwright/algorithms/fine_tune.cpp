@@ -14,16 +14,20 @@ constexpr double kWarmUpShare = 0.05;
 /// The other rates, for a rate of one code.
 constexpr float kScaleRate = 0.2F;
 constexpr float kBiasRate = 20;
+/// Their steps disturb the outputs whatever the width of the codes, so they shrink for a start with a higher SNR than
+/// this.
+constexpr double kCoarseDb = 20;
 /// Without a push, a code whose best value lies between two integers would keep jumping from one to the other.
 constexpr float kLastPush = 0.1F;
 
 /// A linear rise, and then half a cosine down to zero, where the codes come to rest.
-Rates rates_at(double progress, float peak) {
+Rates rates_at(double progress, float peak, double first_db) {
   const double share = std::min(progress / kWarmUpShare, 1.0) * (1 + std::cos(std::numbers::pi * progress)) / 2;
   const float rate = peak * static_cast<float>(share);
+  const float gentle = rate * static_cast<float>(std::min(std::pow(10, (kCoarseDb - first_db) / 20), 1.0));
   return {.codes = rate,
-          .scales = rate * kScaleRate,
-          .biases = rate * kBiasRate,
+          .scales = gentle * kScaleRate,
+          .biases = gentle * kBiasRate,
           .push = rate * kLastPush * static_cast<float>(progress)};
 }
 
@@ -39,7 +43,7 @@ class Trainer {
   }
 
   /// The mean loss. It is not finite if the epoch had to stop.
-  double train(size_t epoch) {
+  double train(size_t epoch, double first_db) {
     const size_t count = course_.training.count;
     const size_t steps = (count + course_.batch_size - 1) / course_.batch_size;
     const std::vector<size_t> order = Random(Random(course_.seed).next() + epoch).permutation(count);
@@ -49,7 +53,7 @@ class Trainer {
       const size_t end = std::min(first + course_.batch_size, count);
       const double done = static_cast<double>((epoch - 1) * steps + step) + 0.5;
       sum += learn(std::span(order).subspan(first, end - first),
-                   rates_at(done / static_cast<double>(course_.epochs * steps), course_.learning_rate));
+                   rates_at(done / static_cast<double>(course_.epochs * steps), course_.learning_rate, first_db));
       const double loss = sum / static_cast<double>(end);
       workers_.report(fmt::format("Epoch {} of {}, loss {:.4f}", epoch, course_.epochs, loss),
                       std::isfinite(loss) ? end : count, count);
@@ -140,7 +144,7 @@ Candidate fine_tune(Candidate start, const Format& format, const Course& course,
   if (course.on_epoch) course.on_epoch(state.epochs.back());
   bool finite = std::isfinite(state.epochs[0].held_out_loss);
   while (finite && state.epochs.size() <= course.epochs) {
-    const double loss = trainer.train(state.epochs.size());
+    const double loss = trainer.train(state.epochs.size(), state.epochs[0].snr_db);
     Epoch epoch = std::isfinite(loss) ? trainer.examine(state.epochs.size()) : Epoch{.held_out_loss = NAN};
     finite = std::isfinite(epoch.held_out_loss);
     if (!finite) break;

@@ -73,8 +73,8 @@ class Marker {
   /// Returns the name of each quantizer's input.
   std::map<QuantizerId, std::string> mark_all() {
     const std::vector<ValueId> feeds = graph_.main().inputs;
-    for (int i = 0; i < std::ssize(feeds); ++i) hold(feeds[i], grid_at(Port::body_input(kMainBody, i)));
     const NodeId count = graph_.node_count();
+    for (int i = 0; i < std::ssize(feeds); ++i) hold(feeds[i], grid_at(Port::body_input(kMainBody, i)));
     for (NodeId id = 0; id < count; ++id) mark(id);
     std::vector<ValueId> outputs = graph_.main().outputs;
     for (int i = 0; i < std::ssize(outputs); ++i) {
