@@ -140,6 +140,17 @@ def test_branches_and_loops_still_run(tmp_path, proto, more):
     np.testing.assert_allclose(nn.extract(proto)(x, *more.values()), wanted, atol=1e-5)
 
 
+def test_a_branch_that_is_not_taken_need_not_suit_the_input():
+    text = """(float[N,M] x, bool wide) => (float[N,2] y) {
+        a = If<then_branch=yes () => (float[N,2] b) { b = MatMul(x, many) },
+               else_branch=no () => (float[N,2] c) { c = MatMul(x, few) }>(wide)
+        y = MatMul(a, w)
+    }"""
+    model, x = nn.extract(net(text, many=(6, 2), few=np.eye(3, 2, dtype="f"), w=(2, 2))), normal(4, 3)
+    np.testing.assert_allclose(model(x, np.False_), x[:, :2] @ model.w.data, atol=1e-6)
+    assert gradients(model, (x, np.False_), normal(4, 2))["w"].any()
+
+
 def test_a_layer_after_a_while_loop_trains(tmp_path):
     own = Net()
     condition, body = own.subgraph(), own.subgraph()

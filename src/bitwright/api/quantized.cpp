@@ -76,8 +76,8 @@ Quantized::Quantized(ModulePtr module, Quantization options, std::vector<Value> 
     add_buffer(range_name(grid), zeros({2}));
     if (tracking_ == Tracking::Learned) add_parameter(step_name(grid), zeros({}));
   }
+  if (tracking_ != Tracking::Learned) return;
   for (const WeightSite& site : sites_.weights) {
-    if (tracking_ != Tracking::Learned) break;
     add_parameter(step_name(site), first_weight_steps(planned_weight(planned, site), site));
   }
 }

@@ -5,6 +5,7 @@
 #include "bitwright/base/text.h"
 #include "bitwright/ir/tidy.h"
 #include "bitwright/nn/checks.h"
+#include "bitwright/nn/opaque_branches.h"
 #include "bitwright/nn/sites.h"
 #include "bitwright/nn/trace.h"
 #include "bitwright/train/ops.h"
@@ -65,7 +66,10 @@ bool has_other_batch(const Value& given, const Value& declared) {
 }  // namespace
 
 GraphModule::GraphModule(std::string type, Graph graph, const std::vector<ValueId>& learned, bool freeze_statistics)
-    : Module(std::move(type)), graph_(std::move(graph)), state_(learned), freeze_statistics_(freeze_statistics) {
+    : Module(std::move(type)),
+      graph_(with_opaque_branches(std::move(graph))),
+      state_(learned),
+      freeze_statistics_(freeze_statistics) {
   for (const ValueId id : learned) {
     add_parameter(graph_.values[id].name, std::make_shared<Parameter>(graph_.values[id].data));
   }
