@@ -70,7 +70,9 @@ def train(
 
     `labels` adds cross-entropy. It is a file, or the samples' classes in their order.
     """
-    classes = _data({"labels": labels} if isinstance(labels, list | tuple | range) else labels, "labels")
+    import numpy as np
+
+    classes = _data(np.asarray(labels) if isinstance(labels, list | tuple | range) else labels, "labels")
     return native.train(
         _model(model, params), _data(data), _data(eval_data, "eval_data"), classes, *recipe_and_quiet(options)
     )

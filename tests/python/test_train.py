@@ -129,6 +129,20 @@ def test_a_loss_that_is_not_finite_stops_with_the_best_model(tmp_path):
     assert snr(outputs(job.model, job.samples), outputs(saved(result, job.out), job.samples)) > 20
 
 
+def test_tells_of_an_op_that_stops_the_gradient():
+    body = "a = MatMul(x, w) b = Det(a) c = MatMul(b, v) y = MatMul(c, u)"
+    model = net(f"(float[N,16,4,4] x) => (float[N,16] y) {{ {body} }}", w=(4, 4), v=(16, 16), u=(16, 16))
+    report = bitwright.train(model, normal(64, 16, 4, 4), epochs=1, keep_failed=True, quiet=True).report
+    assert any("Det" in warning for warning in report.warnings) and len(report.training.epochs) == 2
+
+
+def test_refuses_a_model_whose_only_output_is_a_selection():
+    body = "a = MatMul(x, w) b = Greater(a, zero) c = NonZero(b) y = Cast<to=1>(c)"
+    model = net(f"(float[1,16] x) => (float[2,?] y) {{ {body} }}", w=(16, 16), zero=0.0)
+    with pytest.raises(bitwright.Error, match="cut the model before that"):
+        bitwright.train(model, normal(32, 16), quiet=True)
+
+
 def test_an_interrupted_run_resumes_to_the_same_bytes(job):
     options = ["--epochs", "40", "--batch-size", "8"]
     train(job, *options, "--checkpoint", job.folder / "other")

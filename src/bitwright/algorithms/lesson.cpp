@@ -19,12 +19,18 @@ constexpr int64_t kMostStackedElements = 1 << 18;
 
 /// The places of the float outputs whose size does not depend on the numbers that the model computes.
 std::vector<size_t> learnable_outputs(const Graph& graph, const std::vector<Tensor>& outputs) {
+  std::vector<bool> rounded(graph.values.size());  // follows a layer
   std::vector<bool> selected(graph.values.size());
   for (const Node& node : graph.nodes) {
-    const bool selects = node.is("NonMaxSuppression") || node.is("Unique") ||
-                         std::ranges::any_of(node.inputs, [&](ValueId id) { return id != kNone && selected[id]; });
+    const auto reads = [&](const std::vector<bool>& marked) {
+      return std::ranges::any_of(node.inputs, [&](ValueId id) { return id != kNone && marked[id]; });
+    };
+    const bool is_layer = node.is("Conv") || node.is("Gemm") || node.is("MatMul");
+    const bool selects = node.is("NonMaxSuppression") || node.is("NonZero") || node.is("Compress") || node.is("Unique");
     for (const ValueId id : node.outputs) {
-      if (id != kNone) selected[id] = selects;
+      if (id == kNone) continue;
+      rounded[id] = is_layer || (reads(rounded) && !node.is("Shape"));
+      selected[id] = reads(selected) || (selects && reads(rounded));
     }
   }
   std::vector<size_t> places;
