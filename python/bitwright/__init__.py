@@ -5,7 +5,10 @@ print(result.report)
 result.save("model.int8.onnx")
 """
 
-from bitwright import _load, nn  # _load must be the first to import _native.
+import importlib
+from typing import TYPE_CHECKING
+
+from bitwright import _load  # _load must be the first to import _native.
 from bitwright._commands import (
     Data,
     Model,
@@ -38,6 +41,17 @@ from bitwright._native import (
     Verification,
 )
 from bitwright._options import CalibrateOptions, CompareOptions, DataOptions, QuantizeOptions, TrainOptions
+
+if TYPE_CHECKING:
+    from bitwright import nn
+else:
+
+    def __getattr__(name: str) -> object:
+        """`nn` needs NumPy, and the `bitwright` command starts without it."""
+        if name != "nn":
+            raise AttributeError(f"module 'bitwright' has no attribute {name!r}")
+        return importlib.import_module("bitwright.nn")
+
 
 __version__: str = _load.native.version()
 

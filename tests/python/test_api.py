@@ -213,6 +213,8 @@ import os, sys, bitwright.__main__
 assert not {"numpy", "onnxruntime"} & set(sys.modules)
 assert len(os.listdir("/proc/self/task")) == 1
 assert os.environ["OPENBLAS_NUM_THREADS"] == "2"
+assert bitwright.nn.Linear(2, 3)([[1.0, 2.0]]).shape == (1, 3)
+assert not hasattr(bitwright, "mm")
 """
     subprocess.run([sys.executable, "-c", script], check=True, env={**os.environ, "OPENBLAS_NUM_THREADS": "2"})
 
