@@ -15,7 +15,10 @@ std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-Json or_null(std::optional<double> number) { return number ? Json(*number) : Json(); }
+template <class Number>
+Json or_null(std::optional<Number> number) {
+  return number ? Json(*number) : Json();
+}
 
 Json describe(const OutputReport& output) {
   return {{"name", output.name},
@@ -44,7 +47,52 @@ Json describe(const PortReport& port) {
   return json;
 }
 
-Json describe(const InputRange& range) { return {{"name", range.name}, {"min", range.min}, {"max", range.max}}; }
+Json describe(const Distribution& distribution) {
+  if (distribution.counts.empty()) return {};
+  return {{"min", distribution.min}, {"max", distribution.max}, {"counts", distribution.counts}};
+}
+
+Json describe(const InputRange& range) {
+  return {{"name", range.name},
+          {"min", range.min},
+          {"max", range.max},
+          {"mean", or_null(range.mean)},
+          {"deviation", or_null(range.deviation)},
+          {"distinct_samples", or_null(range.distinct_samples)},
+          {"distribution", describe(range.distribution)},
+          {"warnings", range.warnings}};
+}
+
+Json describe(const HeldRange& range) { return {{"min", range.min}, {"max", range.max}}; }
+
+Json describe(const LayerReport& layer) {
+  return {{"name", layer.name},
+          {"op", layer.op},
+          {"precision", layer.precision},
+          {"snr_db", or_null(layer.snr_db)},
+          {"harm_snr_db", or_null(layer.harm_snr_db)},
+          {"fix", layer.fix},
+          {"distribution", describe(layer.distribution)},
+          {"range", layer.range ? describe(*layer.range) : Json()}};
+}
+
+Json describe(const BudgetReport& budget) {
+  return {{"min_snr_db", or_null(budget.min_snr_db)},
+          {"max_flips", or_null(budget.max_flips)},
+          {"max_drop", or_null(budget.max_drop)},
+          {"max_size", or_null(budget.max_size)}};
+}
+
+Json describe(const SearchPoint& point) {
+  return {{"size", point.size},
+          {"cost", point.cost},
+          {"snr_db", or_null(point.snr_db)},
+          {"flips", or_null(point.flips)},
+          {"drop", or_null(point.drop)},
+          {"raised", point.raised},
+          {"met", point.met},
+          {"chosen", point.chosen}};
+}
 
 Json describe(const Speed& speed) { return {{"before_ms", speed.before_ms}, {"after_ms", speed.after_ms}}; }
 
@@ -74,6 +122,10 @@ Json describe(const Training& training) {
   return {{"samples", training.samples}, {"best_epoch", training.best_epoch}, {"epochs", describe(training.epochs)}};
 }
 
+Json describe(const SearchReport& search) {
+  return {{"budget", describe(search.budget)}, {"points", describe(search.points)}};
+}
+
 }  // namespace
 
 std::string to_json(const Report& report) {
@@ -91,10 +143,12 @@ std::string to_json(const Report& report) {
                {"speed", report.speed ? describe(*report.speed) : Json()},
                {"outputs", describe(report.outputs)},
                {"quantized_ports", describe(report.quantized_ports)},
+               {"search", report.search ? describe(*report.search) : Json()},
                {"training", report.training ? describe(*report.training) : Json()},
                {"notes", report.notes},
                {"warnings", report.warnings},
                {"failures", report.failures},
+               {"layers", describe(report.layers)},
                {"nodes", describe(report.nodes)}});
 }
 

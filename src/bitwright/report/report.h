@@ -42,11 +42,66 @@ struct PortReport {
   int64_t zero_point = 0;
 };
 
-/// The range of the values that one input was fed.
+/// How many values fell into each of some equally wide bins, which together reach from `min` to `max`.
+struct Distribution {
+  double min = 0;
+  double max = 0;
+  std::vector<double> counts;  ///< Empty when not measured.
+};
+
+/// The values that one input was fed.
 struct InputRange {
   std::string name;
   double min = 0;
   double max = 0;
+  std::optional<double> mean;
+  std::optional<double> deviation;
+  std::optional<size_t> distinct_samples;
+  Distribution distribution;
+  std::vector<std::string> warnings;  ///< Those of the report's warnings that are about this input.
+};
+
+/// The real values that a quantizer can hold.
+struct HeldRange {
+  double min = 0;
+  double max = 0;
+};
+
+/// What quantization did at one layer.
+struct LayerReport {
+  std::string name;
+  std::string op;
+  std::string precision;
+  std::optional<double> snr_db;       ///< At its output, with the error of all the layers before it.
+  std::optional<double> harm_snr_db;  ///< Of the model's outputs, with only this layer's error. Lower is worse.
+  std::vector<std::string> fix;       ///< The arguments that take the harm away, unquoted: {"--exclude", "stem"}.
+  Distribution distribution;          ///< Of its output in the float model.
+  std::optional<HeldRange> range;     ///< Of its output's quantizer.
+};
+
+/// What the user will accept.
+struct BudgetReport {
+  std::optional<double> min_snr_db;
+  std::optional<double> max_flips;
+  std::optional<double> max_drop;
+  std::optional<uint64_t> max_size;
+};
+
+/// One model that a search tried.
+struct SearchPoint {
+  uint64_t size = 0;
+  double cost = 0;               ///< The estimated time to run it, where the float model's is 1.
+  std::optional<double> snr_db;  ///< Of the worst output or slice.
+  std::optional<double> flips;
+  std::optional<double> drop;
+  std::vector<std::string> raised;  ///< Rules of --layer: "stem=float".
+  bool met = false;
+  bool chosen = false;
+};
+
+struct SearchReport {
+  BudgetReport budget;
+  std::vector<SearchPoint> points;  ///< In the order in which they were tried.
 };
 
 /// Milliseconds per sample on one thread of this machine.
@@ -89,6 +144,8 @@ struct Report {
   std::vector<OutputReport> outputs;
   std::vector<PortReport> quantized_ports;  ///< The inputs and outputs that hold codes.
   std::vector<NodeReport> nodes;
+  std::vector<LayerReport> layers;  ///< In running order; empty unless they were analysed.
+  std::optional<SearchReport> search;
   std::optional<Training> training;
 
   std::vector<std::string> notes;     ///< What was done that the user might not expect.
