@@ -37,6 +37,8 @@ class Result {
   explicit Result(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
   const Report& report() const;
+  /// The options with what a search chose, so that they repeat the choice and search for nothing.
+  const Recipe& recipe() const;
   /// Replaces `path` atomically. Refuses to replace the model that was quantized.
   void save(const std::filesystem::path& path) const;
 
@@ -54,15 +56,24 @@ class Rejected : public Error {
   std::shared_ptr<const Report> report_;
 };
 
+/// Scores the model file at a path; higher is better. It is called on the caller's thread.
+using Metric = std::function<double(const std::filesystem::path&)>;
+
+/// What Recipe::max_drop is about: one of these.
+struct Task {
+  Data labels;  ///< Of `eval_data` if there is any, else of `data`. The score is the percentage of right answers.
+  Metric metric;
+};
+
 /// Without `eval_data`, the result is judged on a share that is kept out of `data`.
 Result quantize(const Model& model, const Data& data = {}, const Recipe& recipe = {}, const Data& eval_data = {},
-                const Monitor& monitor = {});
+                const Monitor& monitor = {}, const Task& task = {});
 
 /// Starts from the result of quantize(), learns to match the float model on `data`, and keeps the best epoch. `labels`
 /// is a file or one array, and adds cross-entropy. `on_epoch` is called on this thread.
 Result train(const Model& model, const Data& data, const Recipe& recipe = {}, const Data& eval_data = {},
              const Data& labels = {}, const Monitor& monitor = {},
-             const std::function<void(const Epoch&)>& on_epoch = {});
+             const std::function<void(const Epoch&)>& on_epoch = {}, const Metric& metric = {});
 
 /// Throws now what Result::save(output) would throw after the work: the path is not writable, has another format's
 /// suffix, or is one of the model's own files.
@@ -74,7 +85,7 @@ size_t calibrate(const Model& model, const Data& data, const std::filesystem::pa
 
 /// Throws Rejected when `other` has collapsed or misses a budget, unless `recipe.keep_failed`.
 Report compare(const Model& reference, const Model& other, const Data& data, const Recipe& recipe = {},
-               const Monitor& monitor = {});
+               const Monitor& monitor = {}, const Task& task = {});
 
 Inspection inspect(const Model& model);
 

@@ -85,6 +85,7 @@ Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Moni
 
 Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor& monitor) {
   Job job{recipe, Workers(static_cast<int>(recipe.threads), monitor), std::move(model)};
+  job.replay = recipe;
   job.files = job.model.stored.files;
   job.target = target_for(job.model, recipe.target);
   require_float(job.model);

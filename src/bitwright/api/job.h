@@ -14,6 +14,7 @@ struct Job {
   std::vector<Path> files;  ///< The model's own, which nothing may replace.
   Target target;
   Report report;  ///< Stages add their notes and warnings as they go.
+  Recipe replay;  ///< The user's recipe, to which a search adds what it chose.
 
   const Format& format() const { return *model.format; }
   const Graph& original() const { return model.stored.graph; }

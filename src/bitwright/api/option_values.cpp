@@ -143,7 +143,8 @@ Words option_values(const Recipe& recipe, const Option& option) {
 }
 
 bool is_idle(const Recipe& recipe, const Option& option) {
-  return option.commands == Option::Train && option_values(recipe, option) == option_values({}, option);
+  const bool is_rare = option.commands == Option::Train || option.name == "held_out";
+  return is_rare && option_values(recipe, option) == option_values({}, option);
 }
 
 void validate(const Recipe& recipe) {

@@ -51,6 +51,10 @@ std::string layer_problem(std::string_view text) {
                 "write GLOB=PRECISION or op:TYPE=PRECISION");
 }
 
+std::string mix_problem(std::string_view text) {
+  return unless(text.find('=') != std::string_view::npos, "write NAME=PRECISION");
+}
+
 std::string shape_problem(std::string_view text) {
   return unless(is_sizes(text.substr(text.rfind('=') + 1), 32, 0x1p40),
                 "write positive sizes joined by x, as in images=1x3x224x224");
@@ -132,6 +136,8 @@ std::vector<Option> make_options() {
        .field = field<&Recipe::exclude>},
       {.name = "layer", .hint = "GLOB=PRECISION", .help = "A precision for matching nodes, or for op:TYPE",
        .field = field<&Recipe::layer>, .form = NamedWord, .choices = layer_precisions, .problem = layer_problem},
+      {.name = "mix", .hint = "NAME=PRECISION", .help = "What a search chose for a node, as --save-recipe records it",
+       .field = field<&Recipe::mix>, .form = NamedWord, .problem = mix_problem},
 
       {.name = "input_type", .hint = "[NAME=]TYPE", .help = "The type of all float inputs, or of one",
        .field = field<&Recipe::input_type>, .form = NamedWord, .choices = port_types},
@@ -167,17 +173,22 @@ std::vector<Option> make_options() {
 
       {.name = "samples", .hint = "N", .help = "Use a seeded draw of N samples; default: all, or up to 512 of a text",
        .field = field<&Recipe::samples>, .commands = kReadsData, .problem = not_negative},
+      {.name = "held_out", .hint = "N", .help = "Keep N samples out of --data to judge the result; at most half",
+       .field = field<&Recipe::held_out>, .problem = not_negative},
       {.name = "seed", .hint = "N", .help = "The seed of every draw; default: 0",
        .field = field<&Recipe::seed>, .commands = kReadsData},
       {.name = "threads", .hint = "N", .help = "Default: one per core",
        .field = field<&Recipe::threads>, .commands = kReadsData, .problem = thread_count, .saved = false},
 
-      {.name = "min_snr", .hint = "DB", .help = "Fail if an output's signal-to-noise ratio is lower",
-       .field = field<&Recipe::min_snr>, .commands = Compare, .problem = finite, .saved = false},
-      {.name = "max_flips", .hint = "PERCENT", .help = "Fail if more answers change",
-       .field = field<&Recipe::max_flips>, .commands = Compare, .problem = percentage, .saved = false},
-      {.name = "max_size", .hint = "BYTES", .help = "Fail if the model is larger, as in 25MB",
-       .field = field<&Recipe::max_size>, .commands = Compare, .form = Size, .problem = byte_size, .saved = false},
+      {.name = "min_snr", .hint = "DB", .help = "Budget: the least signal-to-noise ratio of any output",
+       .field = field<&Recipe::min_snr>, .commands = Quantize | Compare, .problem = finite, .saved = false},
+      {.name = "max_flips", .hint = "PERCENT", .help = "Budget: how many answers may change",
+       .field = field<&Recipe::max_flips>, .commands = Quantize | Compare, .problem = percentage, .saved = false},
+      {.name = "max_drop", .hint = "POINTS", .help = "Budget: how far the accuracy on --labels may fall",
+       .field = field<&Recipe::max_drop>, .commands = Quantize | Compare, .problem = not_negative, .saved = false},
+      {.name = "max_size", .hint = "BYTES", .help = "Budget: the largest size, as in 25MB",
+       .field = field<&Recipe::max_size>, .commands = Quantize | Compare, .form = Size, .problem = byte_size,
+       .saved = false},
 
       {.name = "stats", .hint = "FILE", .help = "Use statistics that 'bitwright calibrate' saved; several merge",
        .field = field<&Recipe::stats>, .saved = false},

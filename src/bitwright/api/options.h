@@ -59,7 +59,7 @@ void reset_option(Recipe& recipe, const Option& option);
 /// The option's values as set_option() reads them; none if it is empty or off.
 std::vector<std::string> option_values(const Recipe& recipe, const Option& option);
 
-/// Whether the option is only for training, and has its default value.
+/// Whether the option is only for training or a search, and has its default value.
 bool is_idle(const Recipe& recipe, const Option& option);
 
 /// The number that all of `text` spells, if it is finite.

@@ -37,7 +37,7 @@ class Planner {
  public:
   Planner(Job& job, const Samples& samples) : job_(job), samples_(samples) {}
 
-  Planned run() {
+  Planned draft() {
     own_.stats = stored_stats(job_);
     job_.report.calibration_samples = own_.stats.samples;
     const RangeMethod method = range_method(job_.recipe);
@@ -59,9 +59,16 @@ class Planner {
                                   a_few(job_, samples_, samples_.count), refines, job_.workers));
       own_.plan = assign(own_.graph, job_.format(), job_.target, own_.choices);
     }
-    ranges_->finish(own_, samples_, job_.report);
     append(job_.report.warnings, warnings_);
     append(job_.report.notes, notes_);
+    return std::move(own_);
+  }
+
+  Planned finish(Planned draft, const Mix& mix) {
+    own_ = std::move(draft);
+    ranges_ = std::make_unique<ActivationRanges>(job_, own_.graph, samples_.count > 0 || own_.stats.samples > 0);
+    if (!mix.empty()) lay_over(mix);
+    ranges_->finish(own_, samples_, job_.report);
     plan_halves(job_, own_, samples_);
     return std::move(own_);
   }
@@ -83,6 +90,26 @@ class Planner {
       append(warnings_, avoided);
       append(notes_, mixed);
       settled = avoided.empty() && mixed.empty();
+    }
+  }
+
+  void lay_over(const Mix& mix) {
+    for (const auto& [id, decision] : mix) {
+      own_.choices.nodes[id] = decision;
+      if (!decision.quantized() && job_.target.precision(job_.report.precision).computes)
+        own_.choices.float32.insert(id);
+    }
+    const Stages stages{range_method(job_.recipe).needs_histograms(), false, !own_.stats.patches.empty()};
+    for (bool settled = false; !settled;) {
+      own_.plan = ranges_->assign(own_.graph, own_.choices);
+      if (job_.target.integer_only) require_integer(job_, own_.graph, own_.plan);
+      Needs needs = needs_of(own_.graph, job_.format(), own_.plan, stages);
+      std::erase_if(needs, [&](const auto& need) { return own_.stats.values.contains(need.first); });
+      for (auto& [name, need] : needs) need.patches.clear();  // refining gathers those that it lacks
+      complete(needs);
+      const auto avoided = avoid_unusable_values(own_.choices, own_.graph, own_.plan, own_.stats);
+      append(job_.report.warnings, avoided);
+      settled = avoided.empty();
     }
   }
 
@@ -109,7 +136,11 @@ class Planner {
 
 }  // namespace
 
-Planned make_plan(Job& job, const Samples& samples) { return Planner(job, samples).run(); }
+Planned draft_plan(Job& job, const Samples& samples) { return Planner(job, samples).draft(); }
+
+Planned finish_plan(Job& job, Planned draft, const Mix& mix, const Samples& samples) {
+  return Planner(job, samples).finish(std::move(draft), mix);
+}
 
 Samples a_few(const Job& job, const Samples& samples, size_t most) {
   std::vector<size_t> order = Random(job.recipe.seed + 2).permutation(samples.count);

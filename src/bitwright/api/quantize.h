@@ -1,8 +1,7 @@
 // The pipeline that quantize() and train() share. Not installed.
 #pragma once
 
-#include "bitwright/api/sample_split.h"
-#include "bitwright/plan/candidate.h"
+#include "bitwright/api/mixer.h"
 
 namespace bitwright {
 
@@ -11,7 +10,7 @@ inline bool given(const Data& data) { return !std::holds_alternative<std::monost
 /// open_job(), and the checks on what a quantized result is written to.
 Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor);
 
-/// Plans, calibrates, refines and checks. If there is a `train`, the refined model goes through it before the check.
-Result quantized(Job& job, const SampleSplit& samples, const std::function<Candidate(Candidate)>& train = {});
+/// Plans, calibrates, refines and checks.
+Result quantized(Job& job, const SampleSplit& samples, const SlowStep& slow_step = {});
 
 }  // namespace bitwright

@@ -32,6 +32,8 @@ struct Recipe {
   std::vector<std::string> exclude_op;
   std::vector<std::string> exclude;
   std::vector<std::string> layer;
+  /// What a search chose: NAME=PRECISION, with exact names, for nodes that the three above do not name.
+  std::vector<std::string> mix;
 
   std::vector<std::string> input_type;   ///< TYPE or NAME=TYPE.
   std::vector<std::string> output_type;  ///< The same.
@@ -44,12 +46,14 @@ struct Recipe {
   int64_t tokens = 0;                 ///< Cuts text into windows of this many; 0 takes a sample per line.
   std::vector<std::string> feedback;  ///< OUTPUT=INPUT.
   int64_t samples = 0;                ///< A seeded draw of this many; 0 takes all, except of a long text.
+  int64_t held_out = 0;               ///< How many of them judge the result; 0 for a share that suits the job.
   int64_t seed = 0;
   int64_t threads = 0;  ///< 0 takes all cores.
 
-  /// Budgets, which only compare() takes.
+  /// Budgets. quantize() and train() search for the cheapest mix that meets them, and compare() holds a model to them.
   std::optional<double> min_snr;
   std::optional<double> max_flips;
+  std::optional<double> max_drop;
   std::optional<double> max_size;
 
   std::vector<std::string> stats;   ///< Files written by calibrate().

@@ -100,7 +100,7 @@ size_t run_to_file(const Model& model, const Data& data, const Path& output, con
 }
 
 Report compare(const Model& reference, const Model& other, const Data& data, const Recipe& recipe,
-               const Monitor& monitor) {
+               const Monitor& monitor, const Task& /*task*/) {
   validate(recipe);
   const Workers workers(static_cast<int>(recipe.threads), monitor);
   const OpenModel first = open_model(reference);

@@ -39,12 +39,15 @@ SampleSplit::SampleSplit(const Job& job, Samples data, const Data& eval_data, Sh
   warnings_ = training_.warnings;
   warnings_.insert(warnings_.end(), evaluation_.warnings.begin(), evaluation_.warnings.end());
 
-  if (evaluation_.count == 0 || shares.always_hold_out) hold_out(shares.held_out, job.recipe.seed + 1);
+  const size_t most = training_.feedback.empty() ? shares.held_out : kMostHeldOutFrames;
+  const size_t wanted = job.recipe.held_out > 0 ? std::min<size_t>(job.recipe.held_out, training_.count / 2)
+                                                : std::min(training_.count / 8, most);
+  if (evaluation_.count == 0 || shares.always_hold_out) hold_out(wanted, job.recipe.seed + 1);
   if (evaluation_.count == 0) evaluation_ = validation_;
   calibration_ = training_.count > shares.calibration ? a_few(job, training_, shares.calibration) : training_;
 }
 
-void SampleSplit::hold_out(size_t most, uint64_t seed) {
+void SampleSplit::hold_out(size_t wanted, uint64_t seed) {
   const size_t count = training_.count;
   if (count < kLeastToSplit) {
     validation_ = training_;
@@ -52,17 +55,24 @@ void SampleSplit::hold_out(size_t most, uint64_t seed) {
     return;
   }
   if (!training_.feedback.empty()) {
-    const size_t frames = std::min(count / 8, kMostHeldOutFrames);
-    validation_ = stretch(training_, count - frames, frames);
-    training_ = stretch(training_, 0, count - frames);
+    validation_ = stretch(training_, count - wanted, wanted);
+    training_ = stretch(training_, 0, count - wanted);
     return;
   }
   std::vector<size_t> order = Random(seed).permutation(count);
-  const auto cut = order.begin() + static_cast<ptrdiff_t>(std::min(count / 8, most));
+  const auto cut = order.begin() + static_cast<ptrdiff_t>(wanted);
   std::sort(order.begin(), cut);
   std::sort(cut, order.end());
   validation_ = select(training_, {order.begin(), cut});
   training_ = select(training_, {cut, order.end()});
+}
+
+SampleSplit SampleSplit::for_refining(const Job& job) const {
+  SampleSplit few = *this;
+  if (job.recipe.held_out > 0 && evaluation_.feedback.empty()) {
+    few.evaluation_ = a_few(job, evaluation_, Shares{}.held_out);
+  }
+  return few;
 }
 
 void SampleSplit::describe(Report& report, bool calibrated) const {

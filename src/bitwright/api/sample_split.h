@@ -29,13 +29,16 @@ class SampleSplit {
   const Samples& evaluation() const { return evaluation_; }
   bool held_out() const { return held_out_; }
 
+  /// The same with few evaluation samples, if the recipe holds many out: refining only compares three results on them.
+  SampleSplit for_refining(const Job& job) const;
+
   /// Adds the counts, the warnings, and the range of all that has been read so far.
   void describe(Report& report, bool calibrated) const;
 
  private:
   struct Ranges;
   Samples watched(Samples samples) const;
-  void hold_out(size_t most, uint64_t seed);
+  void hold_out(size_t wanted, uint64_t seed);
 
   std::shared_ptr<Ranges> ranges_;
   Samples training_;

@@ -49,6 +49,8 @@ Origin survey(const Job& job, Course& course) {
   for (const Option& option : options()) {
     // More epochs may be added to a run.
     if (!option.saved || option.name == "epochs") continue;
+    // These show in the samples and in the model that training starts from.
+    if (option.name == "mix" || option.name == "held_out") continue;
     origin["another " + option.flag()] = hash_of(join(option_values(job.recipe, option), "\n"));
   }
   uint64_t& data = origin["other samples"];
@@ -81,7 +83,7 @@ TrainingState state_to_start_from(const Recipe& recipe, const Origin& origin) {
 }  // namespace
 
 Result train(const Model& model, const Data& data, const Recipe& recipe, const Data& eval_data, const Data& labels,
-             const Monitor& monitor, const std::function<void(const Epoch&)>& on_epoch) {
+             const Monitor& monitor, const std::function<void(const Epoch&)>& on_epoch, const Metric& /*metric*/) {
   if (!given(data)) throw usage_error("training needs samples; give --data");
   Job job = open_quantizing_job(model, recipe, true, monitor);
   require_trainable(job);

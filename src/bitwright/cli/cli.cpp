@@ -69,13 +69,13 @@ void quantize_command(const Invocation& call) {
     stop_if_asked();
     result.save(call.output);
     report = result.report();
+    if (!call.save_recipe.empty()) write_text(call.save_recipe, to_json(result.recipe()));
   } catch (const Rejected& rejected) {
     print(call, to_text(rejected.report()));
     const std::string reason = call.quiet ? rejected.what() : "the result failed its check";
     throw Error(fmt::format("{}; nothing was written to {}, but --keep-failed would keep it", reason, call.output),
                 Error::Kind::Rejected);
   }
-  if (!call.save_recipe.empty()) write_text(call.save_recipe, to_json(call.recipe));
   print(call, fmt::format("{}\nWrote {}\n", to_text(report), printable(call.output)));
 }
 
