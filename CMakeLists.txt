@@ -28,6 +28,7 @@ if(BITWRIGHT_FETCH)
 endif()
 include(cmake/dependencies.cmake)
 include(cmake/folder.cmake)
+include(cmake/page.cmake)
 include(cmake/schemas.cmake)
 
 bitwright_folder(base USES fmt::fmt Threads::Threads)
@@ -47,6 +48,7 @@ bitwright_folder(api USES bitwright_algorithms bitwright_nn bitwright_formats_mx
 bitwright_folder(cli USES bitwright_api CLI11::CLI11)
 
 bitwright_embed_targets(bitwright_plan)
+bitwright_embed_page(bitwright_report)
 bitwright_embed_schemas(bitwright_formats_tflite)
 target_compile_definitions(bitwright_api PRIVATE BITWRIGHT_VERSION="${PROJECT_VERSION}")
 if(TARGET bitwright_algorithms_test)

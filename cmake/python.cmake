@@ -8,6 +8,8 @@ set(package "${PROJECT_BINARY_DIR}/python/bitwright")
 file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/bitwright/bindings/*.cpp")
 nanobind_add_module(bitwright_python NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(bitwright_python PRIVATE bitwright)
+# For base/text.h. The bindings call nothing of fmt's own.
+target_include_directories(bitwright_python SYSTEM PRIVATE $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(bitwright_python PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 set_target_properties(bitwright_python PROPERTIES
                       OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")

@@ -180,14 +180,15 @@ Stats stored_stats(const Job& job) {
 
 void require_reportable(const Recipe& recipe, const std::vector<Path>& inputs) {
   for (const std::string& path : recipe.report) {
-    if (suffix_of(path) != ".json") throw usage_error("{}: a report's name must end in .json", path);
     require_distinct(path, inputs);
     require_writable(path);
   }
 }
 
 void conclude(Report& report, const Recipe& recipe) {
-  for (const std::string& path : recipe.report) write_text(path, to_json(report));
+  for (const std::string& path : recipe.report) {
+    write_text(path, suffix_of(path) == ".html" ? to_html(report) : to_json(report));
+  }
   if (!report.passed() && !recipe.keep_failed) throw Rejected(report);
 }
 

@@ -75,7 +75,9 @@ std::string file_name_problem(std::string_view text) {
                 "give a file name without a folder; the file is put beside the model");
 }
 
-std::string report_problem(std::string_view text) { return unless(suffix_of(text) == ".json", "name a .json file"); }
+std::string report_problem(std::string_view text) {
+  return unless(suffix_of(text) == ".html" || suffix_of(text) == ".json", "name an .html or a .json file");
+}
 std::string finite(std::string_view text) { return unless(parse_number(text).has_value(), "give a finite number"); }
 std::string divisor(std::string_view text) {
   return unless(parse_number(text).value_or(0) != 0, "give a finite number other than 0");
@@ -192,7 +194,7 @@ std::vector<Option> make_options() {
 
       {.name = "stats", .hint = "FILE", .help = "Use statistics that 'bitwright calibrate' saved; several merge",
        .field = field<&Recipe::stats>, .saved = false},
-      {.name = "report", .hint = "FILE.json", .help = "Write the report, also when the check fails",
+      {.name = "report", .hint = "FILE", .help = "Write the report as .html or .json, also when the check fails",
        .field = field<&Recipe::report>, .commands = Quantize | Compare, .problem = report_problem, .saved = false},
       {.name = "no_check", .help = "Do not run the result",
        .field = field<&Recipe::no_check>, .saved = false},

@@ -9,6 +9,7 @@
 
 #include "bitwright/api/commands.h"
 #include "bitwright/base/files.h"
+#include "bitwright/base/text.h"
 #include "bitwright/bindings/adapters.h"
 #include "bitwright/bindings/call.h"
 #include "bitwright/bindings/nn.h"
@@ -23,7 +24,7 @@ namespace nb = nanobind;
 
 void set_error(const Error& error, const std::optional<Report>& report) {
   const nb::object type = nb::module_::import_("bitwright._error").attr("Error");
-  const nb::object raised = type(error.what(), static_cast<int>(error.kind()), report);
+  const nb::object raised = type(printable(error.what()), static_cast<int>(error.kind()), report);
   PyErr_SetObject(type.ptr(), raised.ptr());
 }
 
@@ -103,7 +104,9 @@ std::vector<std::string> call_edit(nb::handle handle, const Path& output, const 
   for (const auto& [source, destination] : copied) edits.copy_qparam.push_back({source, destination});
   const Model model = to_model(handle);
   const nb::gil_scoped_release released;
-  return edit(model, output, edits);
+  std::vector<std::string> warnings = edit(model, output, edits);
+  for (std::string& warning : warnings) warning = printable(warning);
+  return warnings;
 }
 
 /// Arguments come as bytes, because a file's name need not be UTF-8.

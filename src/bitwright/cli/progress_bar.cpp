@@ -42,7 +42,8 @@ class ProgressBar {
       return;
     }
     drawn_ = now;
-    const std::string line = progress_line(task, done, total, std::chrono::duration<double>(now - started_).count());
+    const std::string line =
+        progress_line(printable(task), done, total, std::chrono::duration<double>(now - started_).count());
     draw(line.substr(0, terminal_width() - 1));
   }
 

@@ -37,7 +37,7 @@ float Trainer::backward(const std::vector<Tensor>& inputs, const std::vector<Ten
   };
   const std::shared_ptr<const Program> program = programs_->find(*module_, fed, targets.size() + 1, emit);
   for (const std::string& line : program->stops()) {
-    if (std::ranges::count(stops_, line) == 0) stops_.push_back(line);
+    if (std::ranges::count(stops_, printable(line)) == 0) stops_.push_back(printable(line));
   }
 
   const Program::Result result = program->run(fed);

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bitwright/report/inspection.h"
+#include "bitwright/report/layout.h"
 #include "bitwright/report/report.h"
 
 namespace bitwright {
@@ -11,7 +12,8 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kVersion = 1;
 
-std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+/// In ASCII, because JSON is also printed, and a terminal obeys some control characters that JSON lets through.
+std::string dump(const Json& json) { return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n"; }
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
@@ -72,6 +74,7 @@ Json describe(const LayerReport& layer) {
           {"snr_db", or_null(layer.snr_db)},
           {"harm_snr_db", or_null(layer.harm_snr_db)},
           {"fix", layer.fix},
+          {"fix_for_shell", shell_line(layer.fix)},
           {"distribution", describe(layer.distribution)},
           {"range", layer.range ? describe(*layer.range) : Json()}};
 }

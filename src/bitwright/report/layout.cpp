@@ -1,6 +1,7 @@
 #include "bitwright/report/layout.h"
 
 #include <algorithm>
+#include <cctype>
 #include <map>
 
 #include "bitwright/base/text.h"
@@ -30,6 +31,20 @@ Lines wrapped(std::string_view line) {
   }
   rows.push_back(indent + std::string(line));
   return rows;
+}
+
+std::string shell_word(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return c < 0x80 &&
+           (std::isalnum(c) != 0 || std::string_view("-_./:=,+").find(static_cast<char>(c)) != std::string_view::npos);
+  };
+  // zsh expands a leading "=".
+  if (!word.empty() && word[0] != '=' && std::ranges::all_of(word, is_plain)) return word;
+  if (printable(word) == word) return fmt::format("'{}'", join(split(word, '\''), R"('\'')"));
+  std::string bytes;
+  for (const unsigned char c : word)
+    bytes += is_plain(c) ? std::string(1, static_cast<char>(c)) : fmt::format("\\{:03o}", c);
+  return fmt::format("$'{}'", bytes);
 }
 
 }  // namespace
@@ -88,6 +103,12 @@ Lines tally(std::span<const std::string> words) {
   Lines parts;
   for (const auto& [word, count] : ranked) parts.push_back(fmt::format("{} {}", count, shortened(word)));
   return parts;
+}
+
+std::string shell_line(std::span<const std::string> arguments) {
+  Lines words;
+  for (const std::string& argument : arguments) words.push_back(shell_word(argument));
+  return join(words, " ");
 }
 
 Lines port_lines(std::span<const PortReport> ports) {

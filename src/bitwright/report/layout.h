@@ -27,6 +27,9 @@ std::string shortened(std::string_view name, size_t most = 40);
 /// "53 Conv", "2 Add": how often each word occurs, the most frequent first.
 Lines tally(std::span<const std::string> words);
 
+/// `arguments` as they are typed into a shell. One with a character that is not printable needs bash or zsh.
+std::string shell_line(std::span<const std::string> arguments);
+
 /// Name, type, shape and encoding.
 Lines port_lines(std::span<const PortReport> ports);
 

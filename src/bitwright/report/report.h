@@ -1,4 +1,4 @@
-// What bitwright found out, as plain data, and its two renderings.
+// What bitwright found out, as plain data, and its renderings.
 #pragma once
 
 #include <cstdint>
@@ -158,6 +158,8 @@ struct Report {
 /// One screen.
 std::string to_text(const Report& report);
 std::string to_json(const Report& report);
+/// One page that needs no other file.
+std::string to_html(const Report& report);
 /// One line, without its end.
 std::string to_text(const Epoch& epoch);
 

@@ -6,6 +6,7 @@
 
 #include "bitwright/base/text.h"
 #include "bitwright/report/inspection.h"
+#include "bitwright/report/layout.h"
 
 namespace bitwright {
 namespace {
@@ -79,6 +80,21 @@ TEST(Report, IsValidJsonWhateverTheNames) {
   EXPECT_FALSE(json["nodes"][0].contains("reason"));
   EXPECT_EQ(json["nodes"][2]["reason"], "excluded");
   EXPECT_TRUE(json["warnings"].is_array());
+}
+
+TEST(Report, IsAPageThatHoldsItsJsonWithoutMarkup) {
+  Report report = example();
+  report.nodes[0].name = "</script><!--\xff";
+  const std::string html = to_html(report);
+  const size_t start = html.find("{\"version\"");
+  const std::string held = html.substr(start, html.find('<', start) - start);
+  EXPECT_EQ(nlohmann::json::parse(held), nlohmann::json::parse(to_json(report)));
+}
+
+TEST(ShellLine, QuotesOnlyWhatAShellWouldRead) {
+  EXPECT_EQ(shell_line(Lines{"--layer", "/stem/Conv_1=int16"}), "--layer /stem/Conv_1=int16");
+  EXPECT_EQ(shell_line(Lines{"", "a b", "$(x)*", "it's", "=ls"}), R"('' 'a b' '$(x)*' 'it'\''s' '=ls')");
+  EXPECT_EQ(shell_line(Lines{"a\n'\xff"}), R"($'a\012\047\377')");
 }
 
 TEST(Inspection, SummarisesScalesInTextAndListsThemInJson) {
