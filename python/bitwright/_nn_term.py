@@ -36,6 +36,21 @@ def _sizes(sizes: Sequence[int | Term]) -> Operand:
     return np.array(sizes, np.int64)
 
 
+def _promoted(name: str, *operands: Any) -> Term:
+    """ONNX converts no types, so an operator's two sides get one first, much as in PyTorch."""
+    values = [x[...] if isinstance(x, _nn.Parameter) else x for x in operands]
+    names = [_nn.describe(x)[0] for x in values if isinstance(x, Term)]
+    if not all(own in np.sctypeDict for own in names):
+        return op(name, *values)
+    constants = [x if isinstance(x, int) else np.asarray(x).dtype for x in values if not isinstance(x, Term)]
+    dtype = np.result_type(*names, *constants)
+    if floats := [own for own in names if np.dtype(own).kind == "f"]:
+        dtype = np.result_type(*floats)
+    elif name == "Div" or dtype.kind == "f":
+        dtype = np.dtype(np.float32)
+    return op(name, *(x.astype(dtype) if isinstance(x, Term) else np.asarray(x, dtype) for x in values))
+
+
 def _spread(arguments: tuple[Any, ...]) -> Any:
     """Takes f((2, 3)) as f(2, 3)."""
     return arguments[0] if len(arguments) == 1 and isinstance(arguments[0], tuple | list) else arguments
@@ -104,7 +119,11 @@ class Term:
         return self._reduce("ReduceMax", dim, keepdim)
 
     def clamp(self, min: float | None = None, max: float | None = None) -> Term:
-        return op("Clip", self, self._like(min), self._like(max))
+        return op(
+            "Clip",
+            self,
+            *(np.array(end, self.dtype) if isinstance(end, int | np.integer) else end for end in (min, max)),
+        )
 
     def softmax(self, dim: int = -1) -> Term:
         return op("Softmax", self, axis=dim)
@@ -134,7 +153,11 @@ class Term:
         return op("Abs", self)
 
     def astype(self, dtype: DTypeLike) -> Term:
-        return op("Cast", self, to=_nn.onnx_type(np.zeros((), dtype)))
+        """float64 stands for float32, as it does in a module's inputs."""
+        wanted = np.dtype(np.float32 if np.dtype(dtype) == np.float64 else dtype)
+        if _nn.describe(self)[0] == wanted.name:
+            return self
+        return op("Cast", self, to=_nn.onnx_type(np.zeros((), wanted)))
 
     def detach(self) -> Term:
         """The same values, with no gradient passing back through them."""
@@ -145,6 +168,12 @@ class Term:
         free = self.ndim - sum(item is not None and item is not ... for item in keys)
         if free < 0 or sum(item is ... for item in keys) > 1:
             raise IndexError(f"too many indices for a term with {self.ndim} axes")
+        given = [item for item in keys if not isinstance(item, slice | EllipsisType | None)]
+        picks = [item if isinstance(item, Term) else np.asarray(item) for item in given]
+        if any(item.dtype.kind not in "iu" for item in picks):
+            raise IndexError("a term's indices must be integers; multiply by a mask, or use nn.op('Where', ...)")
+        if sum(item.ndim > 0 for item in picks) > 1:
+            raise IndexError("a term takes one array of indices at a time; use nn.op('GatherElements', ...)")
         result, axis = self, 0
         for item in keys:
             if item is ...:
@@ -181,55 +210,55 @@ class Term:
     __abs__ = abs
 
     def __add__(self, other: Operand) -> Term:
-        return op("Add", self, self._like(other))
+        return _promoted("Add", self, other)
 
     def __radd__(self, other: Operand) -> Term:
-        return op("Add", self._like(other), self)
+        return _promoted("Add", other, self)
 
     def __sub__(self, other: Operand) -> Term:
-        return op("Sub", self, self._like(other))
+        return _promoted("Sub", self, other)
 
     def __rsub__(self, other: Operand) -> Term:
-        return op("Sub", self._like(other), self)
+        return _promoted("Sub", other, self)
 
     def __mul__(self, other: Operand) -> Term:
-        return op("Mul", self, self._like(other))
+        return _promoted("Mul", self, other)
 
     def __rmul__(self, other: Operand) -> Term:
-        return op("Mul", self._like(other), self)
+        return _promoted("Mul", other, self)
 
     def __truediv__(self, other: Operand) -> Term:
-        return op("Div", self, self._like(other))
+        return _promoted("Div", self, other)
 
     def __rtruediv__(self, other: Operand) -> Term:
-        return op("Div", self._like(other), self)
+        return _promoted("Div", other, self)
 
     def __matmul__(self, other: Operand) -> Term:
-        return op("MatMul", self, self._like(other))
+        return _promoted("MatMul", self, other)
 
     def __rmatmul__(self, other: Operand) -> Term:
-        return op("MatMul", self._like(other), self)
+        return _promoted("MatMul", other, self)
 
     def __pow__(self, other: Operand) -> Term:
-        return op("Pow", self, self._like(other))
+        return _promoted("Pow", self, other)
 
     def __rpow__(self, other: float) -> Term:
-        return op("Pow", self._like(other), self)
+        return _promoted("Pow", other, self)
 
     def __lt__(self, other: Operand) -> Term:
-        return op("Less", self, self._like(other))
+        return _promoted("Less", self, other)
 
     def __le__(self, other: Operand) -> Term:
-        return op("LessOrEqual", self, self._like(other))
+        return _promoted("LessOrEqual", self, other)
 
     def __gt__(self, other: Operand) -> Term:
-        return op("Greater", self, self._like(other))
+        return _promoted("Greater", self, other)
 
     def __ge__(self, other: Operand) -> Term:
-        return op("GreaterOrEqual", self, self._like(other))
+        return _promoted("GreaterOrEqual", self, other)
 
     def __eq__(self, other: Operand) -> Term:  # type: ignore[override]
-        return op("Equal", self, self._like(other))
+        return _promoted("Equal", self, other)
 
     def __ne__(self, other: Operand) -> Term:  # type: ignore[override]
         return op("Not", self == other)
@@ -244,10 +273,6 @@ class Term:
         if not -self.ndim <= dim < self.ndim:
             raise IndexError(f"a term with {self.ndim} axes has no axis {dim}")
         return dim % self.ndim
-
-    def _like(self, other: Any) -> Any:
-        """ONNX converts no types, so a plain integer takes this term's."""
-        return np.array(other, self.dtype) if isinstance(other, int | np.integer) else other
 
     def _reduce(self, name: str, dim: _Axes, keepdim: bool) -> Term:
         return op(name, self, None if dim is None else np.array(dim, np.int64, ndmin=1), keepdims=keepdim)

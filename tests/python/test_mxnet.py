@@ -261,6 +261,24 @@ def test_a_convolution_may_have_its_channels_last(tmp_path):
     close(outputs_of(net.save(tmp_path), x=x)[0], np.einsum("nhwc,fhwc->nf", x, net.params["w"])[:, None, None])
 
 
+@pytest.mark.parametrize("rate", [0.5, 1])
+@pytest.mark.parametrize("options", [{}, {"target": "tensorrt"}, {"precision": "fp16"}])
+def test_an_idle_dropout_changes_neither_the_converted_nor_the_quantized_model(rate, options, tmp_path):
+    x, found = normal(32, 16), []
+    for op, settings in [("Dropout", {"p": rate}), ("_copy", {})]:
+        net = Net()
+        net.add("FullyConnected", "fc0", "data", net.param("w0", 16, 16), num_hidden=16, no_bias=True)
+        net.add(op, "between", "fc0", **settings)
+        net.add("Activation", "relu", "between", act_type="relu")
+        net.add("FullyConnected", "fc1", "relu", net.param("w1", 16, 16), num_hidden=16, no_bias=True)
+        symbol = net.save(tmp_path)
+        close(outputs_of(symbol, data=x)[0], (x @ net.params["w0"].T).clip(0) @ net.params["w1"].T)
+        onnx.checker.check_model(tmp_path / "net.onnx", full_check=True)
+        bitwright.quantize(symbol, x, quiet=True, **options).save(tmp_path / "out.onnx")
+        found.append((tmp_path / "out.onnx").read_bytes())
+    assert found[0] == found[1]
+
+
 def test_dropout_that_is_always_on_stays(tmp_path):
     net = Net()
     net.add("Dropout", "y", "data", mode="always", p=0.75)

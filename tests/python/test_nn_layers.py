@@ -166,12 +166,24 @@ def test_other_initializers():
         lambda x: (x > 0).astype("f") + (x <= 0.5).astype("f") * (x != x[0]).astype("f"),
         lambda x: (x * 9).astype(int) * 2 + 1,
         lambda x: sum(row for row in x),
+        lambda x: x * (x > 0) + (1 - (x > 1)) + x * np.array([1, 0, 2, 1]),
+        lambda x: (x * 9).astype(int) / 2 + (x * 9).astype(int) * 0.5 + x.astype(float) * 2,
+        lambda x: ((x * 9).astype(np.int32) + np.arange(4) > 1.5) * x,
     ],
 )
 def test_a_term_behaves_like_an_array(formula):
     x = normal(2, 3, 4)
 
     assert_allclose(Formula(formula)(x), formula(x), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [(lambda x: x[np.arange(2), [2, 0]], "one array of indices"), (lambda x: x[x > 0], "must be integers")],
+)
+def test_indices_that_would_not_mean_what_they_do_in_numpy_are_refused(formula, message):
+    with pytest.raises(IndexError, match=message):
+        Formula(formula)(normal(2, 3))
 
 
 @pytest.mark.parametrize(

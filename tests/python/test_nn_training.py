@@ -66,6 +66,23 @@ def test_a_loss_and_its_gradient(loss, output, targets, formula):
     assert_allclose(model.offset.grad.ravel(), slopes, atol=1e-5)
 
 
+@pytest.mark.parametrize("loss", [lambda y: (y * y).sum().astype("f2"), lambda y: nn.mse(y.astype("f2"), [[0, 0]])])
+def test_a_loss_may_be_in_half_precision(loss):
+    model = Offset([[1, 2]])
+
+    assert nn.Trainer(model, loss).backward(np.zeros((1, 2))) == 5
+    assert_equal(model.offset.grad, [[2, 4]])
+
+
+@pytest.mark.parametrize(("loss", "target"), [(nn.cross_entropy, [0]), (nn.distillation, [[2, 1, -np.inf]])])
+def test_a_masked_class_counts_for_nothing(loss, target):
+    masked, without = Offset([[1, 3, 0]]), Offset([[1, 3]])
+    expected = nn.Trainer(without, loss).backward(np.zeros((1, 2)), np.array(target)[..., :2])
+
+    assert nn.Trainer(masked, loss).backward([[0, 0, -np.inf]], target) == pytest.approx(expected)
+    assert_allclose(masked.offset.grad, [[*without.offset.grad[0], 0]], atol=1e-6)
+
+
 def test_labels_for_each_pixel():
     logits, labels = RANDOM.normal(size=(2, 3, 4, 5)), np.arange(40).reshape(2, 4, 5) % 3
     picked = np.take_along_axis(softmax(logits), labels[:, None], 1)
@@ -92,6 +109,10 @@ def test_a_probability_of_zero_leaves_the_loss_and_its_gradient_finite():
         (nn.mse, LOGITS[:0], TEACHER[:0], "the batch is empty"),
         (lambda y, _: nn.op("Conv", y).sum(), LOGITS, TEACHER, "Conv.* input size 1"),
         (lambda y, target: y - target, LOGITS, TEACHER, "must be one number"),
+        (lambda y, _: y.sum().astype(int), LOGITS, TEACHER, "the loss is int64"),
+        (lambda y, _: y.detach().sum(), LOGITS, TEACHER, "no gradient reaches.*detach"),
+        (lambda y, _: nn.op("Det", y[:4]), LOGITS, TEACHER, "no gradient reaches.*no rule for Det"),
+        (lambda y, _: (y * 0).sqrt().sum(), LOGITS, TEACHER, "the gradient of '(weight|bias)' holds NaN"),
     ],
 )
 def test_a_bad_batch_is_named_and_changes_nothing(loss, x, target, message):

@@ -124,9 +124,9 @@ def test_a_run_that_only_does_harm_gives_what_quantize_gives(job):
 
 def test_a_loss_that_is_not_finite_stops_with_the_best_model(tmp_path):
     job = Job(tmp_path, classifier(last="Exp"), correlated(512))
-    result = bitwright.train(job.model, job.samples, precision="w8", learning_rate=1000, quiet=True)
-    assert "NaN" in result.report.warnings[0] and len(result.report.training.epochs) < 6
-    assert snr(outputs(job.model, job.samples), outputs(saved(result, job.out), job.samples)) > 20
+    done = command("train", job.model, "--data", job.data, "-o", job.out, "--precision", "w8", "--learning-rate", 1000)
+    assert "Warnings   training stopped in epoch" in done.stdout and "epoch 5" not in done.stderr
+    assert snr(outputs(job.model, job.samples), outputs(job.out, job.samples)) > 20
 
 
 def test_tells_of_an_op_that_stops_the_gradient():
@@ -185,6 +185,20 @@ def test_labels_teach_what_the_float_model_does_not_know(job):
     unseen = correlated(200, seed=2)
     assert right(saved(result, job.out), unseen) > right(job.model, unseen) + 0.3
     assert result.report.training.epochs[-1].accuracy > result.report.training.epochs[0].accuracy + 30
+
+
+def test_labels_are_for_the_probabilities_beside_a_box():
+    body = "box = MatMul(x, w) a = MatMul(x, v) scores = Softmax(a)"
+    model = net(f"(float[N,16] x) => (float[N,4] box, float[N,6] scores) {{ {body} }}", w=(16, 4), v=(16, 6))
+    labels = (correlated(128) @ onnx.numpy_helper.to_array(model.graph.initializer[1])).argmax(1)
+    report = bitwright.train(model, correlated(128), labels=labels, epochs=1, quiet=True).report
+    assert report.training.epochs[0].accuracy > 90 and "the labels are for the output 'scores'" in report.notes
+
+
+def test_the_checkpoint_may_not_replace_the_data(job):
+    with pytest.raises(bitwright.Error, match="x.npy"):
+        bitwright.train(job.model, job.data, checkpoint=job.data, quiet=True)
+    np.testing.assert_array_equal(np.load(job.data), job.samples)
 
 
 @pytest.mark.parametrize(("labels", "words"), [([0] * 511, "511 labels"), ([0] * 511 + [4], "x.npy[511]: the label 4")])

@@ -6,6 +6,7 @@
 #include "bitwright/algorithms/fidelity.h"
 #include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
+#include "bitwright/numerics/finite.h"
 
 namespace bitwright {
 namespace {
@@ -29,10 +30,6 @@ Rates rates_at(double progress, float peak, double first_db) {
           .scales = gentle * kScaleRate,
           .biases = gentle * kBiasRate,
           .push = rate * kLastPush * static_cast<float>(progress)};
-}
-
-bool all_finite(const std::vector<float>& values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 class Trainer {
@@ -112,7 +109,10 @@ class Trainer {
       throw error("no gradient reaches a quantized layer; cut the model earlier with --outputs ({})",
                   join_some(lesson_.stops()));
     }
-    if (!std::isfinite(loss) || !std::ranges::all_of(means, all_finite)) return NAN;
+    const auto is_finite = [](const std::vector<float>& mean) {
+      return all_finite(training::borrowed({std::ssize(mean)}, mean));
+    };
+    if (!std::isfinite(loss) || !std::ranges::all_of(means, is_finite)) return NAN;
     workers_.for_each("", parts_.size(), [&](size_t part) {
       if (means[part].empty()) return;
       student_.learn(part, Tensor(parts_[part].shape(), std::move(means[part])), rates);

@@ -68,7 +68,7 @@ TrainingState read_checkpoint(const Path& path, const Origin& origin) {
   std::vector<std::string> differences;
   for (const auto& [words, hash] : origin) {
     const auto own = state.origin.find(words);
-    if (own == state.origin.end() || own->second != hash) differences.push_back(words);
+    if (own != state.origin.end() && own->second != hash) differences.push_back(words);
   }
   if (differences.empty()) return state;
   throw error("{} was made with {}; resume with the same, or train without --resume", path.string(),

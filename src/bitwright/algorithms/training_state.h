@@ -20,7 +20,7 @@ struct TrainingState {
 /// Replaces `path` atomically.
 void write_checkpoint(const TrainingState& state, const Path& path);
 
-/// Throws unless the checkpoint agrees with all of `origin`.
+/// Throws if the checkpoint disagrees with `origin`. An earlier release's may lack the newer options.
 TrainingState read_checkpoint(const Path& path, const Origin& origin);
 
 }  // namespace bitwright

@@ -2,13 +2,14 @@
 #include "bitwright/api/module_model.h"
 #include "bitwright/api/quantized.h"
 #include "bitwright/base/text.h"
+#include "bitwright/numerics/finite.h"
 
 namespace bitwright::nn {
 namespace {
 
 void require_finite(const Module& module) {
   for (const auto& [name, parameter] : module.state()) {
-    if (std::ranges::all_of(parameter->values(), [](float x) { return std::isfinite(x); })) continue;
+    if (all_finite(parameter->tensor())) continue;
     throw error("'{}' holds NaN or infinity, so the training has diverged; lower the learning rate", name);
   }
 }

@@ -30,7 +30,7 @@ TEST(Modules, GoToAFileAndBackAndOnToIntegers) {
 
   const ModulePtr model = quantized(extracted, {.weight_bits = 4, .activation_bits = 5, .ranges = "learned"});
   Trainer trainer(model, mse);
-  Adam optimizer(model->parameters(), {.rate = 0.01F});
+  Adam optimizer(model->parameters(), {.learning_rate = 0.01F});
   const float first = trainer.step({x}, {target}, optimizer);
   for (int step = 0; step < 30; ++step) trainer.step({x}, {target}, optimizer);
   EXPECT_LT(trainer.step({x}, {target}, optimizer), first / 2);

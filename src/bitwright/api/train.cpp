@@ -1,4 +1,6 @@
 // Quantization-aware training: quantize's pipeline, with epochs between refining and the check.
+#include <numeric>
+
 #include "bitwright/algorithms/fidelity.h"
 #include "bitwright/algorithms/fine_tune.h"
 #include "bitwright/api/halves.h"
@@ -22,23 +24,42 @@ void require_trainable(const Job& job) {
   if (recipe.convert_at_run_time) {
     throw usage_error("--convert-at-run-time keeps the weights that the model came with, so train cannot take it");
   }
+}
+
+void require_checkpoint_path(const Job& job, std::initializer_list<const Data*> sources) {
+  const Recipe& recipe = job.recipe;
   if (recipe.resume && recipe.checkpoint.empty()) throw usage_error("to resume, name the checkpoint");
   if (recipe.checkpoint.empty()) return;
   require_distinct(recipe.checkpoint, job.files);
+  for (const Data* source : sources) {
+    if (const auto* path = std::get_if<Path>(source)) require_distinct(recipe.checkpoint, {*path});
+  }
   require_writable(recipe.checkpoint);
 }
 
-/// Labels are for the first output that is shaped like class scores.
-LabelledOutput read_labels(const Job& job, const Data& labels, const Samples& samples) {
+bool holds_probabilities(const Tensor& scores, int64_t classes) {
+  const std::span<const float> row = scores.values<float>().first(classes);
+  return std::ranges::min(row) >= 0 && std::abs(std::reduce(row.begin(), row.end()) - 1) < 1e-3F;
+}
+
+/// Labels are for an output that is shaped like class scores: the first that holds probabilities, or else the first.
+LabelledOutput read_labels(Job& job, const Data& labels, const Samples& samples) {
   const LoadedModel model = load(job.model, job.original());
   const std::vector<Tensor> outputs = run_real(model, model.inputs, samples.read(0));
+  const auto classes_of = [&](size_t i) { return class_count(outputs[i].shape()); };
+  std::vector<size_t> places;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const int64_t classes = outputs[i].dtype() == DType::Float32 ? class_count(outputs[i].shape()) : 0;
-    if (classes == 0) continue;
-    return {model.outputs[i].name, Labels(labels, samples, {outputs[i].size() / classes, classes}, job.workers)};
+    if (outputs[i].dtype() == DType::Float32 && outputs[i].size() > 0 && classes_of(i) > 0) places.push_back(i);
   }
-  throw error("no output of {} is shaped like class scores, so labels do not apply; train without them",
-              job.model.name);
+  if (places.empty()) {
+    throw error("no output of {} is shaped like class scores, so labels do not apply; train without them",
+                job.model.name);
+  }
+  std::ranges::stable_partition(places, [&](size_t i) { return holds_probabilities(outputs[i], classes_of(i)); });
+  const std::string& name = model.outputs[places[0]].name;
+  if (places.size() > 1) job.report.notes.push_back(fmt::format("the labels are for the output '{}'", name));
+  const int64_t classes = classes_of(places[0]);
+  return {name, Labels(labels, samples, {outputs[places[0]].size() / classes, classes}, job.workers)};
 }
 
 uint64_t hash_of(std::string_view text) { return hashed(0, std::as_bytes(std::span(text))); }
@@ -87,6 +108,7 @@ Result train(const Model& model, const Data& data, const Recipe& recipe, const D
   if (!given(data)) throw usage_error("training needs samples; give --data");
   Job job = open_quantizing_job(model, recipe, true, monitor);
   require_trainable(job);
+  require_checkpoint_path(job, {&data, &eval_data, &labels});
   Course course{.epochs = static_cast<size_t>(recipe.epochs),
                 .batch_size = static_cast<size_t>(recipe.batch_size),
                 .learning_rate = static_cast<float>(recipe.learning_rate.value_or(kLearningRate)),

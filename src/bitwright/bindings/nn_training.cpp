@@ -80,7 +80,8 @@ void add_optimizers(nb::module_& module) {
            "Moves the parameters, and clears their gradients.")
       .def("zero_grad", &nn::Optimizer::clear_gradients)
       .def_prop_ro("steps", &nn::Optimizer::steps)
-      .def_prop_rw("lr", &nn::Optimizer::rate, &nn::Optimizer::set_rate, "Before the schedule's factor.")
+      .def_prop_rw("lr", &nn::Optimizer::learning_rate, &nn::Optimizer::set_learning_rate,
+                   "Before the schedule's factor.")
       .def_prop_ro("scheduled_lr", &nn::Optimizer::scheduled_rate, "The rate of the next step.");
 
   const auto listed = [](const nb::iterable& given) {
@@ -95,8 +96,8 @@ void add_optimizers(nb::module_& module) {
           "__init__",
           [=](nn::Sgd* self, const nb::iterable& parameters, float rate, float momentum, float l2, float l1,
               const nn::Schedule& factor) { new (self) nn::Sgd(listed(parameters), {rate, momentum, l2, l1, factor}); },
-          "params"_a, "lr"_a = sgd.rate, "momentum"_a = sgd.momentum, nb::kw_only(), "weight_decay"_a = sgd.l2,
-          "l1_decay"_a = sgd.l1, "schedule"_a = nb::none());
+          "params"_a, "lr"_a = sgd.learning_rate, "momentum"_a = sgd.momentum, nb::kw_only(),
+          "weight_decay"_a = sgd.weight_decay, "l1_decay"_a = sgd.l1_decay, "schedule"_a = nb::none());
   const nn::AdamOptions adam;
   nb::class_<nn::Adam, nn::Optimizer>(module, "Adam")
       .def(
@@ -105,8 +106,9 @@ void add_optimizers(nb::module_& module) {
               float l2, float l1, const nn::Schedule& factor) {
             new (self) nn::Adam(listed(parameters), {rate, betas.first, betas.second, epsilon, l2, l1, factor});
           },
-          "params"_a, "lr"_a = adam.rate, "betas"_a = std::pair(adam.momentum, adam.momentum2), "eps"_a = adam.epsilon,
-          nb::kw_only(), "weight_decay"_a = adam.l2, "l1_decay"_a = adam.l1, "schedule"_a = nb::none());
+          "params"_a, "lr"_a = adam.learning_rate, "betas"_a = std::pair(adam.beta1, adam.beta2),
+          "eps"_a = adam.epsilon, nb::kw_only(), "weight_decay"_a = adam.weight_decay, "l1_decay"_a = adam.l1_decay,
+          "schedule"_a = nb::none());
 }
 
 /// The caller keeps `loss` alive, where Python's collector can see it.

@@ -38,6 +38,11 @@ Term as_declared(Trace& trace, Term x, const Value& declared) {
   return training::op("Cast", {x}, {{"to", int64_t{onnx_format::onnx_type(declared.dtype)}}});
 }
 
+Term as_float32(Trace& trace, Term x) {
+  if (trace.describe(x).dtype == DType::Float32) return x;
+  return training::op("Cast", {x}, {{"to", int64_t{onnx_format::onnx_type(DType::Float32)}}});
+}
+
 ParameterPtr checked_weight(const Module& layer, size_t rank) {
   ParameterPtr weight = layer.parameter("weight");
   if (!weight || weight->shape().size() != rank) throw error("it needs a 'weight' of rank {}", rank);

@@ -20,6 +20,8 @@ Shape checked_sizes(Trace& trace, Term x, int fewest, int most, std::string_view
 /// `x` in the type of an input that it is given for. Throws unless both types are floats, or neither is.
 Term as_declared(Trace& trace, Term x, const Value& declared);
 
+Term as_float32(Trace& trace, Term x);
+
 /// The layer's "weight", which its user may have replaced or removed.
 ParameterPtr checked_weight(const Module& layer, size_t rank);
 

@@ -19,6 +19,12 @@ Term guarded_log(Term x) { return op("Log", {op("Clip", {x, x.scalar(1e-12F)})})
 
 Term log_softmax(Term logits) { return op("LogSoftmax", {logits}, {{"axis", int64_t{1}}}); }
 
+/// A class that is masked with a logit of minus infinity has a probability of zero, and adds nothing.
+Term weighted(Term probabilities, Term logarithms) {
+  const Term zero = probabilities.scalar(0);
+  return probabilities * op("Where", {op("Equal", {probabilities, zero}), zero, logarithms});
+}
+
 /// The mean over all axes but that of the classes, and the sum over that one, if `output` has it.
 Term reduced(Term losses, Term output) {
   return training::mean(output.rank() == 0 || output.rank() == 1 ? losses : training::sum(losses, {1}));
@@ -36,7 +42,7 @@ Term matching(Trace& trace, Term output, Term target) {
     throw error("the loss's target has shape {}, but the output has {}", to_text(*given.shape),
                 to_text(*computed.shape));
   }
-  return given.dtype == DType::Float32 ? target : cast(target, DType::Float32);
+  return as_float32(trace, target);
 }
 
 /// `target` as probabilities in the output's shape.
@@ -71,31 +77,37 @@ Term distribution(Trace& trace, Term output, Term target) {
 }  // namespace
 
 Term cross_entropy(Trace& trace, Term logits, Term target) {
+  logits = as_float32(trace, logits);
   const Term wanted = distribution(trace, logits, target);
-  return -reduced(wanted * log_softmax(logits), logits);
+  return -reduced(weighted(wanted, log_softmax(logits)), logits);
 }
 
 Term log_loss(Trace& trace, Term probabilities, Term target) {
+  probabilities = as_float32(trace, probabilities);
   const Term wanted = distribution(trace, probabilities, target);
   return -reduced(wanted * guarded_log(probabilities), probabilities);
 }
 
 Term kl_divergence(Trace& trace, Term p, Term q) {
+  p = as_float32(trace, p);
   const Term log_q = guarded_log(distribution(trace, p, q));
   return reduced(p * (guarded_log(p) - log_q), p);
 }
 
 Term mse(Trace& trace, Term output, Term target) {
+  output = as_float32(trace, output);
   const Term difference = output - matching(trace, output, target);
   return reduced(difference * difference, output);
 }
 
 Term mae(Trace& trace, Term output, Term target) {
+  output = as_float32(trace, output);
   const Term difference = output - matching(trace, output, target);
   return reduced(op("Abs", {difference}), output);
 }
 
 Term hinge(Trace& trace, Term output, Term target) {
+  output = as_float32(trace, output);
   const Term margin = output * matching(trace, output, target);
   return reduced(op("Relu", {1 - margin}), output);
 }
@@ -103,11 +115,12 @@ Term hinge(Trace& trace, Term output, Term target) {
 Term distillation(Trace& trace, Term student, Term teacher, Term labels, const Distillation& options) {
   require_within("distillation: the temperature", options.temperature, 1e-3, 1e3);
   require_within("distillation: alpha", options.alpha, 0, 1);
+  student = as_float32(trace, student);
   const float temperature = options.temperature;
   Term log_p = log_softmax(training::detach(matching(trace, student, teacher)) / temperature);
   Term log_q = log_softmax(student / temperature);
   if (options.reverse) std::swap(log_p, log_q);
-  const Term soft = temperature * temperature * reduced(op("Exp", {log_p}) * (log_p - log_q), student);
+  const Term soft = temperature * temperature * reduced(weighted(op("Exp", {log_p}), log_p - log_q), student);
   if (!labels) return soft;
   const Term hard = cross_entropy(trace, student, labels);
   return options.alpha * soft + (1 - options.alpha) * hard;

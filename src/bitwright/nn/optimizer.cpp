@@ -32,10 +32,10 @@ Schedule multi_step(std::vector<int64_t> milestones, double gamma) {
 
 Optimizer::Optimizer(const std::vector<ParameterPtr>& parameters, const Descent& descent, Schedule schedule)
     : descent_(descent), schedule_(std::move(schedule)) {
-  set_rate(descent.rate);
+  set_learning_rate(descent.rate);
   require_within("the momentum", descent.momentum, 0, 1);
   require_within("the L1 decay", descent.l1, 0);
-  require_within("the L2 decay", descent.l2, 0);
+  require_within("the weight decay", descent.l2, 0);
   std::set<ParameterPtr> seen;
   for (const ParameterPtr& parameter : parameters) {
     if (parameter && seen.insert(parameter).second) parameters_.emplace_back(parameter, Momenta{});
@@ -43,7 +43,7 @@ Optimizer::Optimizer(const std::vector<ParameterPtr>& parameters, const Descent&
   if (parameters_.empty()) throw usage_error("the optimizer was given no parameters");
 }
 
-void Optimizer::set_rate(float rate) {
+void Optimizer::set_learning_rate(float rate) {
   require_within("the learning rate", rate, 0);
   descent_.rate = rate;
 }
@@ -75,20 +75,19 @@ void Optimizer::clear_gradients() {
 Sgd::Sgd(const std::vector<ParameterPtr>& parameters, const SgdOptions& options)
     : Optimizer(parameters,
                 {.kind = Descent::Kind::Sgd,
-                 .rate = options.rate,
+                 .rate = options.learning_rate,
                  .momentum = options.momentum,
-                 .l1 = options.l1,
-                 .l2 = options.l2},
+                 .l1 = options.l1_decay,
+                 .l2 = options.weight_decay},
                 options.schedule) {}
 
 Adam::Adam(const std::vector<ParameterPtr>& parameters, const AdamOptions& options)
     : Optimizer(parameters,
-                {Descent::Kind::Adam, options.rate, options.momentum, options.momentum2, options.epsilon, options.l1,
-                 options.l2},
+                {Descent::Kind::Adam, options.learning_rate, options.beta1, options.beta2, options.epsilon,
+                 options.l1_decay, options.weight_decay},
                 options.schedule) {
-  for (const float momentum : {options.momentum, options.momentum2}) {
-    if (!(momentum >= 0 && momentum < 1))
-      throw usage_error("Adam's momenta must be at least 0 and below 1, not {}", momentum);
+  for (const float beta : {options.beta1, options.beta2}) {
+    if (!(beta >= 0 && beta < 1)) throw usage_error("Adam's betas must be at least 0 and below 1, not {}", beta);
   }
   require_within("Adam's epsilon", options.epsilon, 1e-30);
 }

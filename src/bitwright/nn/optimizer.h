@@ -25,20 +25,20 @@ Schedule multi_step(std::vector<int64_t> milestones, double gamma = 0.1);
 
 /// The formulas are in numerics/descent.h.
 struct SgdOptions {
-  float rate = 0.001F;
+  float learning_rate = 0.001F;
   float momentum = 0;
-  float l2 = 0;
-  float l1 = 0;
+  float weight_decay = 0;
+  float l1_decay = 0;
   Schedule schedule;
 };
 
 struct AdamOptions {
-  float rate = 0.001F;
-  float momentum = 0.9F;
-  float momentum2 = 0.999F;
+  float learning_rate = 0.001F;
+  float beta1 = 0.9F;
+  float beta2 = 0.999F;
   float epsilon = 1e-8F;
-  float l2 = 0;
-  float l1 = 0;
+  float weight_decay = 0;
+  float l1_decay = 0;
   Schedule schedule;
 };
 
@@ -49,9 +49,9 @@ class Optimizer {
   void clear_gradients();
 
   int64_t steps() const { return steps_; }
-  /// The learning rate before the schedule's factor.
-  float rate() const { return descent_.rate; }
-  void set_rate(float rate);
+  /// Before the schedule's factor.
+  float learning_rate() const { return descent_.rate; }
+  void set_learning_rate(float rate);
   /// The rate of the next step.
   float scheduled_rate() const;
 

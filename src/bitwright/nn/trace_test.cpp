@@ -96,7 +96,7 @@ TEST(Trace, SplicesAGraphWithBranchesTwice) {
 TEST(Module, ACloneOfAWrapperTrainsItsOwnChild) {
   const ModulePtr model = std::make_shared<Rewriter>(chain({times(2), relu()}));
   const ModulePtr twin = model->clone();
-  Sgd optimizer(twin->parameters(), {.rate = 0.1F});
+  Sgd optimizer(twin->parameters(), {.learning_rate = 0.1F});
 
   // The mean of (|2 x| - 0)^2 is 10, and its slope by the factor is 10.
   EXPECT_FLOAT_EQ(Trainer(twin, mse).step({column({-1, 2})}, {column({0, 0})}, optimizer), 10);

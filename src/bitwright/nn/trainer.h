@@ -21,7 +21,7 @@ class Trainer {
   Trainer(ModulePtr module, Term (*loss)(Trace&, Term output, Term target));
 
   /// Returns the loss, adds `weight` times its gradients to those of the trainable parameters, and updates the buffers.
-  /// Throws, and changes nothing, if the loss is not finite.
+  /// Throws, and changes nothing, if the loss or a gradient is not finite, or if no gradient reaches a parameter.
   float backward(const std::vector<Tensor>& inputs, const std::vector<Tensor>& targets, float weight = 1);
 
   /// backward(), and then the optimizer's step.

@@ -118,7 +118,8 @@ ValueId dropout(Emitter& e) {
     return e.op("Identity", {e.in(0)});
   }
   const ValueId ratio = e.constant(Tensor::scalar(static_cast<float>(s.number("p", 0.5))));
-  if (!always) return e.op("Dropout", {e.in(0), ratio});
+  // Idle, it still tells nn::extract() its rate. ONNX has no rate of 1.
+  if (!always) return s.number("p", 0.5) < 1 ? e.op("Dropout", {e.in(0), ratio}) : e.op("Identity", {e.in(0)});
   return e.op("Dropout", {e.in(0), ratio, e.constant(Tensor::scalar<uint8_t>(1).cast(DType::Bool))});
 }
 
