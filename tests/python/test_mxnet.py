@@ -272,7 +272,7 @@ def test_an_idle_dropout_changes_neither_the_converted_nor_the_quantized_model(r
         net.add("Activation", "relu", "between", act_type="relu")
         net.add("FullyConnected", "fc1", "relu", net.param("w1", 16, 16), num_hidden=16, no_bias=True)
         symbol = net.save(tmp_path)
-        close(outputs_of(symbol, data=x)[0], (x @ net.params["w0"].T).clip(0) @ net.params["w1"].T)
+        close(outputs_of(symbol, shaped=True, data=x)[0], (x @ net.params["w0"].T).clip(0) @ net.params["w1"].T)
         onnx.checker.check_model(tmp_path / "net.onnx", full_check=True)
         bitwright.quantize(symbol, x, quiet=True, **options).save(tmp_path / "out.onnx")
         found.append((tmp_path / "out.onnx").read_bytes())
