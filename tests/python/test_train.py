@@ -196,7 +196,7 @@ def test_labels_are_for_the_probabilities_beside_a_box():
 
 
 def test_the_checkpoint_may_not_replace_the_data(job):
-    with pytest.raises(bitwright.Error, match="x.npy"):
+    with pytest.raises(bitwright.Error, match=r"x\.npy"):
         bitwright.train(job.model, job.data, checkpoint=job.data, quiet=True)
     np.testing.assert_array_equal(np.load(job.data), job.samples)
 
