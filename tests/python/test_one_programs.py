@@ -186,7 +186,6 @@ def test_the_metrics_are_those_of_the_fake_quantized_model(folder):
         ("record-minmax --input_model net.circle --output_model out --max_percentile 101", 255, "0 to 100"),
         ("one-quantize -i net.circle", 2, "--output_path"),
         ("one-quantize -i net.circle -o out --granulatiry layer", 2, "--granulatiry"),
-        ("one-quantize -i net.circle -o out --ampq --ampq_qerror_ratio 0.5", 2, "--ampq is not supported"),
         ("one-quantize -i net.circle -o out --force_quantparam --tensor_name x --scale 1", 2, "same number"),
         ("one-quantize -i gone -o out", 255, "gone"),
     ],

@@ -1,8 +1,10 @@
 #include "bitwright/algorithms/compare.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
+#include <ctime>
 #include <limits>
 #include <map>
 #include <numeric>
@@ -101,6 +103,23 @@ auto on_sample(const Samples& samples, size_t index, Action action) {
   }
 }
 
+double thread_ms() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return 1e3 * static_cast<double>(now.tv_sec) + 1e-6 * static_cast<double>(now.tv_nsec);
+}
+
+/// A run stays on its caller's thread, whose own clock stands still while other programs have the core. Some sandboxes
+/// advance that clock only in ticks of milliseconds, and there the wall clock is the better one.
+double working_ms() {
+  static const bool is_fine = [] {
+    std::array<double, 64> readings{};
+    std::ranges::generate(readings, thread_ms);
+    return std::ranges::count(readings, readings[readings.size() / 2]) < 16;
+  }();
+  return is_fine ? thread_ms() : std::chrono::duration<double, std::milli>(Clock::now().time_since_epoch()).count();
+}
+
 /// Each model's best time in milliseconds, of runs in turns for about half a second.
 std::vector<double> best_times(const std::vector<const LoadedModel*>& models, const std::vector<Value>& sample_inputs,
                                const Sample& sample, const Workers& workers) {
@@ -112,9 +131,9 @@ std::vector<double> best_times(const std::vector<const LoadedModel*>& models, co
     for (size_t i = 0; i < models.size(); ++i) {
       workers.report("Timing", round, 0);
       const std::vector<Tensor> inputs = inputs_for(*models[i], sample_inputs, sample);
-      const auto start = Clock::now();
+      const double start = working_ms();
       models[i]->runner->run(inputs);
-      best[i] = std::min(best[i], std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+      best[i] = std::min(best[i], working_ms() - start);
     }
     if (Clock::now() >= deadline && (round > 0 || std::ranges::min(best) > kLongRun)) break;
   }

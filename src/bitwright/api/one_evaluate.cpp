@@ -60,6 +60,30 @@ LoadedModel loaded(const Graph& graph, const std::string& name) {
   return load(OpenModel{.name = name, .format = &circle(), .stored = {graph}}, circle().lift(graph));
 }
 
+/// By metric and output, the mean over the samples.
+std::vector<std::vector<double>> measure(const Graph& original, const Graph& fake_quantized, const Samples& samples,
+                                         const std::vector<Metric>& wanted, const Workers& workers) {
+  const LoadedModel before = loaded(original, "the float model");
+  const LoadedModel after = loaded(fake_quantized, "the fake-quantized model");
+  std::vector<std::vector<double>> means(wanted.size(), std::vector<double>(before.outputs.size()));
+  workers.for_each_then("evaluating", samples.count, [&](size_t index) {
+    const Sample sample = samples.read(index);
+    return [&, index, expected = before.runner->run(sample), actual = after.runner->run(sample)] {
+      for (size_t i = 0; i < before.outputs.size(); ++i) {
+        const std::vector<float> a = expected.at(i).to_vector<float>();
+        const std::vector<float> b = actual.at(i).to_vector<float>();
+        if (a.empty() || a.size() != b.size()) {
+          throw error("{}: '{}' has {} elements in the float model and {} in the quantized one", samples.name(index),
+                      before.outputs[i].name, a.size(), b.size());
+        }
+        for (size_t m = 0; m < wanted.size(); ++m)
+          means[m][i] += wanted[m].measure(a, b) / static_cast<double>(samples.count);
+      }
+    };
+  });
+  return means;
+}
+
 }  // namespace
 
 const std::vector<Metric>& metrics() {
@@ -74,31 +98,22 @@ const std::vector<Metric>& metrics() {
 
 std::vector<std::string> evaluate(const Graph& original, const Graph& fake_quantized, const Samples& samples,
                                   const std::vector<Metric>& wanted, const Workers& workers) {
-  const LoadedModel before = loaded(original, "the float model");
-  const LoadedModel after = loaded(fake_quantized, "the fake-quantized model");
-  std::vector<std::vector<double>> sums(wanted.size(), std::vector<double>(before.outputs.size()));
-  workers.for_each_then("evaluating", samples.count, [&](size_t index) {
-    const Sample sample = samples.read(index);
-    return [&, index, expected = before.runner->run(sample), actual = after.runner->run(sample)] {
-      for (size_t i = 0; i < before.outputs.size(); ++i) {
-        const std::vector<float> a = expected.at(i).to_vector<float>();
-        const std::vector<float> b = actual.at(i).to_vector<float>();
-        if (a.empty() || a.size() != b.size()) {
-          throw error("{}: '{}' has {} elements in the float model and {} in the quantized one", samples.name(index),
-                      before.outputs[i].name, a.size(), b.size());
-        }
-        for (size_t m = 0; m < wanted.size(); ++m) sums[m][i] += wanted[m].measure(a, b);
-      }
-    };
-  });
+  const std::vector<std::vector<double>> means = measure(original, fake_quantized, samples, wanted, workers);
   std::vector<std::string> lines;
   for (size_t m = 0; m < wanted.size(); ++m) {
-    for (size_t i = 0; i < before.outputs.size(); ++i) {
-      lines.push_back(fmt::format("{} for {} is {:.6g}{}", wanted[m].title, before.outputs[i].name,
-                                  sums[m][i] / static_cast<double>(samples.count), wanted[m].unit));
+    for (size_t i = 0; i < means[m].size(); ++i) {
+      const std::string& name = original.values[original.main().outputs[i]].name;
+      lines.push_back(fmt::format("{} for {} is {:.6g}{}", wanted[m].title, name, means[m][i], wanted[m].unit));
     }
   }
   return lines;
+}
+
+double mean_absolute_error(const Graph& original, const Graph& fake_quantized, const Samples& samples,
+                           const Workers& workers) {
+  const std::vector<double> means =
+      measure(original, fake_quantized, samples, {{.measure = absolute_error}}, workers)[0];
+  return std::accumulate(means.begin(), means.end(), 0.0) / static_cast<double>(means.size());
 }
 
 }  // namespace bitwright::one

@@ -20,4 +20,8 @@ const std::vector<Metric>& metrics();
 std::vector<std::string> evaluate(const Graph& original, const Graph& fake_quantized, const Samples& samples,
                                   const std::vector<Metric>& wanted, const Workers& workers);
 
+/// The mean of the outputs' MAE.
+double mean_absolute_error(const Graph& original, const Graph& fake_quantized, const Samples& samples,
+                           const Workers& workers);
+
 }  // namespace bitwright::one

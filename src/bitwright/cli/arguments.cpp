@@ -62,7 +62,7 @@ class Parser {
     add_commands();
     app_.footer(
         "Example:\n  bitwright quantize model.onnx --data calib/ -o model.int8.onnx\n\n"
-        "Samsung ONE's programs are commands too: circle-quantizer, record-minmax, one-quantize.\n"
+        "Samsung ONE's programs are commands too: one-quantize, circle-quantizer, record-minmax, circle-mpqsolver.\n"
         "'bitwright COMMAND --help' lists a command's options.\n"
         "Exit codes: 0 done, 1 unusable input, 2 wrong usage, 3 failed check, 130 interrupted.");
   }

@@ -12,20 +12,6 @@ namespace {
 
 constexpr int64_t kMostThreads = 1024;
 
-std::vector<DType> types_at(const Flags& flags, const std::string& name) {
-  const std::vector<std::string> allowed{"uint8", "int16", "float32", "int32", "int64", "bool"};
-  std::vector<DType> types;
-  if (!flags.has(name)) return types;
-  for (const std::string& part : split(flags.text(name), ',')) {
-    const std::string word = lower_case(trim(part));
-    if (std::ranges::count(allowed, word) == 0) {
-      throw usage_error("--{}: there is no type '{}'; use {}", name, part, join(allowed));
-    }
-    types.push_back(dtype_named(word).value());
-  }
-  return types;
-}
-
 }  // namespace
 
 void Console::print(const std::string& line) {
@@ -78,15 +64,29 @@ Workers workers_for(const Flags& flags) {
   return Workers(static_cast<int>(flags.integer("num_threads", 0, 1, kMostThreads)), monitor);
 }
 
-Data data_at(const Flags& flags, const std::string& name) {
+Data data_at(const Flags& flags, const std::string& name, const std::string& format_flag) {
   const std::map<std::string, DataFormat> formats{{"h5", DataFormat::Hdf5},       {"hdf5", DataFormat::Hdf5},
                                                   {"list", DataFormat::RawList},  {"filelist", DataFormat::RawList},
                                                   {"dir", DataFormat::RawFolder}, {"directory", DataFormat::RawFolder}};
-  const std::string format = lower_case(flags.text("input_data_format", "h5"));
+  const std::string format = lower_case(flags.text(format_flag, "h5"));
   if (!formats.contains(format)) {
-    throw usage_error("there is no --input_data_format '{}'; use h5, list or directory", format);
+    throw usage_error("there is no --{} '{}'; use h5, list or directory", format_flag, format);
   }
   return flags.has(name) ? Data(DataFile{flags.required(name), formats.at(format)}) : Data();
+}
+
+std::vector<DType> types_at(const Flags& flags, const std::string& name) {
+  const std::vector<std::string> allowed{"uint8", "int16", "float32", "int32", "int64", "bool"};
+  std::vector<DType> types;
+  if (!flags.has(name)) return types;
+  for (const std::string& part : split(flags.text(name), ',')) {
+    const std::string word = lower_case(trim(part));
+    if (std::ranges::count(allowed, word) == 0) {
+      throw usage_error("--{}: there is no type '{}'; use {}", name, part, join(allowed));
+    }
+    types.push_back(dtype_named(word).value());
+  }
+  return types;
 }
 
 std::vector<Flag> minmax_flags() {

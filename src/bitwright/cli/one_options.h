@@ -1,4 +1,4 @@
-// What Samsung ONE's three programs share: flags, their translation into the library's options, and messages.
+// What Samsung ONE's programs share: flags, their translation into the library's options, and messages.
 #pragma once
 
 #include "bitwright/api/one_record.h"
@@ -33,9 +33,11 @@ std::vector<Flag> joined(std::vector<Flag> own, const std::vector<std::vector<Fl
 std::vector<Flag> record_flags();
 RecordOptions record_options(const Flags& flags);
 Workers workers_for(const Flags& flags);
-/// The data that the flag `name` names, in the format of --input_data_format.
-Data data_at(const Flags& flags, const std::string& name);
+/// The data that the flag `name` names, in the format that another flag gives.
+Data data_at(const Flags& flags, const std::string& name, const std::string& format_flag = "input_data_format");
 
+/// The types with commas between that a flag gives, if any.
+std::vector<DType> types_at(const Flags& flags, const std::string& name);
 std::vector<Flag> minmax_flags();
 MinMaxOptions minmax_options(const Flags& flags, LayerType type, Config config);
 

@@ -2,6 +2,7 @@
 
 #include "bitwright/api/commands.h"
 #include "bitwright/base/text.h"
+#include "bitwright/cli/one_mpq.h"
 #include "bitwright/cli/one_quantize.h"
 
 namespace bitwright::one {
@@ -133,6 +134,8 @@ const std::vector<Program>& programs() {
        circle_quantizer, kFailure},
       {"record-minmax", "Record the ranges of a Circle model's tensors, as Samsung ONE does", record_minmax_flags,
        record_minmax_program, kFailure},
+      {"circle-mpqsolver", "Mix uint8 and int16 in a Circle model, as Samsung ONE does", mpqsolver_flags, mpqsolver,
+       kFailure},
       {"one-quantize", "Quantize a Circle model, as Samsung ONE does", one_quantize_flags, one_quantize,
        kArgparseFailure}};
   return all;

@@ -2,6 +2,7 @@
 
 #include "bitwright/api/one_evaluate.h"
 #include "bitwright/base/text.h"
+#include "bitwright/cli/one_mpq.h"
 #include "bitwright/plan/one_verify.h"
 
 namespace bitwright::one {
@@ -11,17 +12,6 @@ using Words = std::vector<std::string>;
 
 Flag repeated(const char* name, const char* value, const char* help) {
   return {.name = name, .values = value, .help = help, .repeats = true};
-}
-
-std::vector<Flag> ampq_flags() {
-  constexpr const char* kHelp = "Not supported";
-  return {{"ampq", "", kHelp},
-          {"ampq_qerror_ratio", "R", kHelp},
-          {"ampq_algorithm", "NAME", kHelp},
-          {"bisection_type", "NAME", kHelp},
-          {"ampq_bisection_visq", "FILE", kHelp},
-          {"u8_layernorm_with_s16_variance", "", kHelp},
-          {"u8_softmax_with_s16_sub_exp", "", kHelp}};
 }
 
 /// The command line over the configuration file.
@@ -34,20 +24,12 @@ Flags with_configuration(Flags flags) {
 
 /// The action that replaces quantizing, or "".
 std::string other_action(const Flags& flags) {
-  for (const Flag& flag : ampq_flags()) {
-    if (flags.has(flag.name)) {
-      throw usage_error(
-          "--{} is not supported: there is no automatic mix of uint8 and int16; name the int16 layers in "
-          "--quant_config",
-          flag.name);
-    }
-  }
   Words given;
-  for (const char* name : {"force_quantparam", "copy_quantparam", "fake_quantize", "requantize"}) {
+  for (const char* name : {"force_quantparam", "copy_quantparam", "fake_quantize", "requantize", "ampq"}) {
     if (flags.has(name)) given.emplace_back(name);
   }
   if (given.size() > 1) throw usage_error("--{} and --{} cannot be used together", given[0], given[1]);
-  return given.empty() ? "" : given[0];
+  return given.empty() || flags.has("ampq") ? "" : given[0];
 }
 
 /// The values of flags that are repeated together.
@@ -88,9 +70,10 @@ Graph run_other_action(const std::string& action, const Flags& flags) {
 MinMaxOptions quantizing_options(const Flags& flags) {
   require_float32(input_dtype(flags, "float32"));
   const Config config = flags.has("quant_config") ? read_config(flags.text("quant_config")) : Config{};
-  const LayerType type =
-      layer_type(flags.text("quantized_dtype", config.default_dtype.empty() ? "uint8" : config.default_dtype),
-                 flags.text("granularity", config.default_granularity.empty() ? "layer" : config.default_granularity));
+  const std::string granularity = flags.has("ampq") ? "channel" : "layer";
+  const LayerType type = layer_type(
+      flags.text("quantized_dtype", config.default_dtype.empty() ? "uint8" : config.default_dtype),
+      flags.text("granularity", config.default_granularity.empty() ? granularity : config.default_granularity));
   return minmax_options(flags, type, config);
 }
 
@@ -102,8 +85,8 @@ std::vector<Metric> wanted_metrics(const Flags& flags) {
 }
 
 std::vector<Path> input_files(const Flags& flags) {
-  return {flags.text("input_path"), flags.text("input_data"), flags.text("test_data"), flags.text("quant_config"),
-          flags.text("config")};
+  return {flags.text("input_path"),   flags.text("input_data"), flags.text("test_data"),
+          flags.text("quant_config"), flags.text("config"),     flags.text("ampq_bisection_visq")};
 }
 
 void save_intermediate(const Graph& graph, const std::string& stage, const Flags& flags, Console& console) {
@@ -115,7 +98,11 @@ void save_intermediate(const Graph& graph, const std::string& stage, const Flags
 }
 
 Graph quantize_model(const Flags& flags, Console& console) {
-  const MinMaxOptions options = quantizing_options(flags);
+  const std::optional<SolverOptions> solver = ampq_options(flags);
+  for (const Flag& flag : ampq_flags()) {
+    if (!solver && flags.has(flag.name)) console.warn()(fmt::format("--{} has no effect without --ampq", flag.name));
+  }
+  MinMaxOptions options = quantizing_options(flags);
   const RecordOptions recording = record_options(flags);
   const Data data = data_at(flags, "input_data");
   const Workers workers = workers_for(flags);
@@ -126,13 +113,24 @@ Graph quantize_model(const Flags& flags, Console& console) {
   const Samples tests =
       flags.has("evaluate_result") ? samples_for(original, data_at(flags, "test_data"), workers, warn) : Samples{};
 
-  console.note(fmt::format("Rounding the weights of {}", flags.text("input_path")));
-  Graph graph = quantize_dequantize_weights(original, options.type, options.config);
-  save_intermediate(graph, "weights_fake_quant", flags, console);
+  Graph graph = original;
+  if (!solver) {  // Otherwise the weights' types are not known yet.
+    console.note(fmt::format("Rounding the weights of {}", flags.text("input_path")));
+    graph = quantize_dequantize_weights(std::move(graph), options.type, options.config);
+    save_intermediate(graph, "weights_fake_quant", flags, console);
+  }
 
   console.note(fmt::format("Recording the ranges of {}", counted(samples.count, "sample")));
   graph = record_minmax(std::move(graph), samples, recording, workers, warn);
   save_intermediate(graph, "minmax_recorded", flags, console);
+
+  if (solver) {
+    options =
+        solve_mix(graph, options, *solver, samples, workers, [&](const std::string& line) { console.print(line); });
+    if (flags.has("save_intermediate")) {
+      save_mix(options, Path(flags.text("output_path")).parent_path(), input_files(flags));
+    }
+  }
 
   console.note(fmt::format("Quantizing to {} per {}", to_text(options.type.type),
                            options.type.per_channel ? "channel" : "layer"));

@@ -99,6 +99,17 @@ Config read_config(const Path& path) {
   return config;
 }
 
+std::string to_json(LayerType standard, const Config::Layers& layers) {
+  const auto unit = [](LayerType type) { return type.per_channel ? "channel" : "layer"; };
+  Json root{{"default_quantization_dtype", to_text(standard.type)},
+            {"default_granularity", unit(standard)},
+            {"layers", Json::array()}};
+  for (const auto& [name, type] : layers) {
+    root["layers"].push_back({{"name", name}, {"dtype", to_text(type.type)}, {"granularity", unit(type)}});
+  }
+  return root.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
 std::vector<LayerType> layer_types(const Graph& graph, LayerType standard, const Config& config) {
   std::vector<LayerType> types(graph.nodes.size(), standard);
   if (config.candidates.empty()) return types;

@@ -26,6 +26,8 @@ struct Config {
 };
 
 Config read_config(const Path& path);
+/// The text of a file that read_config() takes.
+std::string to_json(LayerType standard, const Config::Layers& layers);
 
 /// By node. Throws unless exactly one candidate has all its names in the graph.
 std::vector<LayerType> layer_types(const Graph& graph, LayerType standard, const Config& config);
