@@ -68,6 +68,7 @@ class QuantizeOptions(CalibrateOptions, total=False):
     save_range_table: Path
     stats: Path | Sequence[Path]
     report: Path | Sequence[Path]
+    tune_speed: bool
     no_check: bool
     keep_failed: bool
 

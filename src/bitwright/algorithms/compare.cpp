@@ -120,7 +120,8 @@ double working_ms() {
   return is_fine ? thread_ms() : std::chrono::duration<double, std::milli>(Clock::now().time_since_epoch()).count();
 }
 
-/// Each model's best time in milliseconds, of runs in turns for about half a second.
+}  // namespace
+
 std::vector<double> best_times(const std::vector<const LoadedModel*>& models, const std::vector<Value>& sample_inputs,
                                const Sample& sample, const Workers& workers) {
   constexpr int kMostRounds = 200;
@@ -140,8 +141,6 @@ std::vector<double> best_times(const std::vector<const LoadedModel*>& models, co
   workers.report("Timing", 1, 1);
   return best;
 }
-
-}  // namespace
 
 std::vector<Tensor> run_real(const LoadedModel& model, const std::vector<Value>& sample_inputs, const Sample& sample) {
   std::vector<Tensor> outputs = model.runner->run(inputs_for(model, sample_inputs, sample));

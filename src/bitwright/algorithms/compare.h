@@ -26,7 +26,11 @@ std::vector<Tensor> run_real(const LoadedModel& model, const std::vector<Value>&
 std::vector<OutputReport> compare_outputs(const LoadedModel& reference, const LoadedModel& other,
                                           const Samples& samples, const Workers& workers);
 
-/// The best of alternating runs, for about half a second.
+/// Each model's best time in milliseconds, of runs in turns for about half a second.
+std::vector<double> best_times(const std::vector<const LoadedModel*>& models, const std::vector<Value>& sample_inputs,
+                               const Sample& sample, const Workers& workers);
+
+/// The same for two models, on a sample that was read for `reference`.
 Speed compare_speed(const LoadedModel& reference, const LoadedModel& other, const Sample& sample,
                     const Workers& workers);
 

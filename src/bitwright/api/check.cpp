@@ -100,7 +100,7 @@ void check(Job& job, const Graph& lowered, const Samples& samples) {
   const OpenModel written{"the result", &format, format.read(path)};
   const Graph typed = format.lift(written.stored.graph);
 
-  job.report.failures = violations(typed, format, job.target);
+  std::ranges::copy(violations(typed, format, job.target), std::back_inserter(job.report.failures));
   job.report.quantized_ports = quantized_ports(typed);
   job.workers.poll();
   if (job.recipe.no_check) return;

@@ -6,7 +6,7 @@
 namespace bitwright {
 namespace {
 
-void describe_decisions(Job& job, const Graph& graph, const Plan& plan) {
+void describe_decisions(Job& job, const Graph& graph, const Plan& plan, const Mix& mix) {
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const Label label = graph.label(graph.nodes[id]);
     job.report.nodes.push_back({label.name, label.op, plan.decisions[id].precision, plan.decisions[id].reason});
@@ -18,6 +18,7 @@ void describe_decisions(Job& job, const Graph& graph, const Plan& plan) {
         "the rest of its batch; w8 does not");
   }
   if (std::ranges::none_of(plan.decisions, &Decision::quantized)) {
+    if (job.recipe.tune_speed && !mix.empty()) return;  // It has said why.
     job.report.warnings.emplace_back("no node could be quantized, so the result is still a float model");
   } else if (!job.target.note.empty() && job.report.precision == "int8") {
     job.report.notes.push_back(job.target.note);
@@ -47,7 +48,7 @@ Built Mixer::build_from(Planned planned, const Mix& mix, bool keep_candidate, co
         "too few samples to keep any out, so the result is judged on those it was fitted to");
   }
   std::ranges::copy(dead_values(graph, plan, stats), std::back_inserter(job.report.warnings));
-  describe_decisions(job, graph, plan);
+  describe_decisions(job, graph, plan, mix);
   const Graph floats = job.recipe.convert_at_run_time ? graph : Graph{};
   const bool keep = keep_candidate || slow_step;
   auto [typed, candidate] = job.recipe.effort != "fast" && !stats.patches.empty()
@@ -62,6 +63,8 @@ Built Mixer::build_from(Planned planned, const Mix& mix, bool keep_candidate, co
   Graph lowered = job.recipe.convert_at_run_time && job.format().name == "onnx"
                       ? onnx_format::with_run_time_weights(job.format().lower(typed, job.target), typed, floats)
                       : job.format().lower(std::move(typed), job.target);
+  // Preparing and smoothing only serve quantizing, and may cost time.
+  if (!mix.empty() && plan.quantizers.empty() && !slow_step) lowered = job.original();
   return {mix,
           std::move(plan),
           std::move(lowered),

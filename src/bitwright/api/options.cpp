@@ -140,6 +140,8 @@ std::vector<Option> make_options() {
        .field = field<&Recipe::layer>, .form = NamedWord, .choices = layer_precisions, .problem = layer_problem},
       {.name = "mix", .hint = "NAME=PRECISION", .help = "What a search chose for a node, as --save-recipe records it",
        .field = field<&Recipe::mix>, .form = NamedWord, .problem = mix_problem},
+      {.name = "tune_speed", .help = "Time the model's parts, and leave in float those that gain nothing",
+       .field = field<&Recipe::tune_speed>, .saved = false},
 
       {.name = "input_type", .hint = "[NAME=]TYPE", .help = "The type of all float inputs, or of one",
        .field = field<&Recipe::input_type>, .form = NamedWord, .choices = port_types},

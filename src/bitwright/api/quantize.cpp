@@ -7,6 +7,7 @@
 #include "bitwright/api/checkpoints.h"
 #include "bitwright/api/model_samples.h"
 #include "bitwright/api/options.h"
+#include "bitwright/api/tune_speed.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/format.h"
 
@@ -51,8 +52,10 @@ Result quantized(Job& job, const SampleSplit& samples, const SlowStep& slow_step
   // A bad sample should stop the job before the long part, not after it.
   job.workers.for_each("", samples.evaluation().count, [&](size_t index) { samples.evaluation().read(index); });
 
+  require_tunable(job, samples);
   Mixer mixer(job, samples);
-  const Mix mix = mix_of(job, mixer.draft().graph, mixer.draft().choices);
+  Mix mix = mix_of(job, mixer.draft().graph, mixer.draft().choices);
+  if (job.recipe.tune_speed) mix = tune_speed(job, mixer.draft(), mix, samples);
   return checked(job, std::move(mixer).build_last(mix, slow_step), samples);
 }
 

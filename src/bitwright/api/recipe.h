@@ -34,6 +34,7 @@ struct Recipe {
   std::vector<std::string> layer;
   /// What a search chose: NAME=PRECISION, with exact names, for nodes that the three above do not name.
   std::vector<std::string> mix;
+  bool tune_speed = false;  ///< Adds to the mix, in float, the nodes that are no faster quantized on this machine.
 
   std::vector<std::string> input_type;   ///< TYPE or NAME=TYPE.
   std::vector<std::string> output_type;  ///< The same.
