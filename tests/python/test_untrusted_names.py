@@ -6,18 +6,19 @@ import unicodedata
 import numpy as np
 import pytest
 from nets import command, net, normal
+from tflite_models import Net
 
 import bitwright
 
 # Clears the screen, sets the title, starts a line, reverses the text, is an 8-bit escape, and is not UTF-8.
 NAME = "a\x1b[2J\x1b]0;t\x07\r\n\N{RIGHT-TO-LEFT OVERRIDE}\x9b\x7f".encode() + b"\xff"
+STAND_IN = "Q" * len(NAME)
 
 
 def saved(path, text, **constants):
     """The model of `text`, with NAME for each NAME there. Protobuf would refuse it, so the bytes are replaced."""
-    stand_in = "Q" * len(NAME)
     path.write_bytes(
-        net(text.replace("NAME", stand_in), **constants).SerializeToString().replace(stand_in.encode(), NAME)
+        net(text.replace("NAME", STAND_IN), **constants).SerializeToString().replace(STAND_IN.encode(), NAME)
     )
     return path
 
@@ -72,5 +73,18 @@ def test_in_python(model, data):
     report = raised.value.report
     for text in [str(report), report.to_json(), repr(report.nodes), repr(report.outputs), str(raised.value)]:
         assert_plain(text)
+    assert list(bitwright.run(model, data)) == [report.outputs[0].name]
     name = NAME.decode(errors="replace") + "1"
     assert report.nodes[0].name == json.loads(report.to_json())["nodes"][0]["name"] == name
+
+
+def test_in_a_module(tmp_path):
+    text = "(float[N,4,4,4] x) => (float[N,4,4,4] y) { [NAME] y = Conv(x, NAME) }"
+    assert_plain(repr(bitwright.nn.extract(saved(tmp_path / "net.onnx", text, **{STAND_IN: (4, 4, 1, 1)}))))
+
+
+def test_in_what_litert_prints(data, tmp_path):
+    own, name = Net(), NAME[:-1].decode()
+    y = own.op(name, [own.input([1, 4, 4, 4], name=name)], [1, 4, 4, 4])
+    done = command("run", own.save(tmp_path / "net.tflite", [y]), "--data", data, "-o", tmp_path / "y.npz", code=1)
+    assert_plain(done.stdout + done.stderr)

@@ -31,9 +31,13 @@ Tensor to_tensor(nb::handle array) {
   return {dtype_named(nb::cast<std::string>(array[1])).value(), nb::cast<Shape>(array[2]), to_bytes(array[3])};
 }
 
+nb::str decoded(const std::string& name) {
+  return nb::str(nb::bytes(name.data(), name.size()).attr("decode")("utf-8", "replace"));
+}
+
 nb::tuple to_python(const std::string& name, const Tensor& tensor) {
   const std::span<const std::byte> bytes = tensor.bytes().view;
-  return nb::make_tuple(name, std::string(to_text(tensor.dtype())), tensor.shape(),
+  return nb::make_tuple(decoded(name), std::string(to_text(tensor.dtype())), tensor.shape(),
                         nb::bytearray(bytes.data(), bytes.size()));
 }
 

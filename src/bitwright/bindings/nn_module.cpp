@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "bitwright/base/text.h"
 #include "bitwright/bindings/nn.h"
 
 namespace bitwright::python {
@@ -169,10 +170,10 @@ std::string outline(const ModulePtr& self, const std::string& indent) {
   std::string text = nb::cast<std::string>(nb::cast(self).type().attr("__name__")) + "(";
   for (const auto& [name, parameter] : self->named_parameters()) {
     if (self->parameter(name) == parameter)
-      text += (text.ends_with("(") ? "" : ", ") + name + "=" + to_text(parameter->shape());
+      text += (text.ends_with("(") ? "" : ", ") + printable(name) + "=" + to_text(parameter->shape());
   }
   for (const auto& [name, child] : self->children())
-    text += "\n" + indent + "  " + name + ": " + outline(child, indent + "  ");
+    text += "\n" + indent + "  " + printable(name) + ": " + outline(child, indent + "  ");
   return text + (self->children().empty() ? "" : "\n" + indent) + ")";
 }
 

@@ -7,6 +7,7 @@
 
 #include "bitwright/api/commands.h"
 #include "bitwright/base/text.h"
+#include "bitwright/bindings/call.h"
 
 namespace bitwright::python {
 namespace {
@@ -33,11 +34,6 @@ nb::class_<T> document(nb::module_& module, const char* name) {
   return nb::class_<T>(module, name)
       .def("__repr__", [](const T& value) { return to_text(value); })
       .def("to_json", [](const T& value) { return to_json(value); });
-}
-
-/// A name in a file need not be UTF-8. As in the JSON, other bytes become U+FFFD.
-nb::str decoded(const std::string& bytes) {
-  return nb::str(nb::bytes(bytes.data(), bytes.size()).attr("decode")("utf-8", "replace"));
 }
 
 /// Reads a field whose text comes from a model.

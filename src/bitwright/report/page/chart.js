@@ -56,14 +56,15 @@ class Plot {
     return [
       ticks(up, 6).map((value) => [line(this.y(value)), text(left - 8, this.y(value) + 4, "end", tickText(up, value))]),
       line(bottom),
-      ticks(across, (right - left) / 55).map((value) => text(this.x(value), bottom + 17, "middle", tickText(across, value))),
+      ticks(across, (right - left) / 55).map((at) => text(this.x(at), bottom + 17, "middle", tickText(across, at))),
       text(0, 12, "start", up.title),
       text((left + right) / 2, bottom + 35, "middle", across.title),
     ];
   }
 
   curve(points, tone) {
-    return shape("polyline", { class: `curve ${tone}`, points: points.map((p) => [this.x(p.x), this.y(p.y)]).join(" ") });
+    const corners = points.map(({ x, y }) => [this.x(x), this.y(y)]);
+    return shape("polyline", { class: `curve ${tone}`, points: corners.join(" ") });
   }
 
   dot({ x, y, tone = "" }, r = 3, kind = "dot") {

@@ -5,7 +5,8 @@ const MOST_HARMFUL = 8;
 function depthSection(layers, show) {
   const points = layers.flatMap((layer, i) => {
     const text = joined(shortened(layer.name, 60), layer.op, layer.precision, snrText(layer.snr_db));
-    return layer.snr_db == null ? [] : [{ layer, x: i + 1, y: layer.snr_db, tone: precisionTone(layer.precision), text }];
+    const tone = precisionTone(layer.precision);
+    return layer.snr_db == null ? [] : [{ layer, x: i + 1, y: layer.snr_db, tone, text }];
   });
   if (points.length === 0) return null;
   const across = { title: "Layer, in running order", range: extent([1, layers.length], 0.01), whole: true };
@@ -16,8 +17,9 @@ function depthSection(layers, show) {
     plot.curve(points, "neutral"),
     points.map((point) => plot.dot(point, clamp((plot.right - plot.left) / points.length / 2, 1.5, 3.5))),
   ];
-  return section("depth", "Error along the depth", "At each layer's output, with the error of all the layers before it.",
-                 chart({ across, up, points, height: 250, caption: "Point at a layer for its name.", pick: (point) => show(point.layer) }, draw),
+  const pick = (point) => show(point.layer);
+  return section("depth", "Error along the depth", "At each layer's output, with the error of all before it.",
+                 chart({ across, up, points, pick, height: 250, caption: "Point at a layer for its name." }, draw),
                  legend(precisions.map((precision) => [precisionTone(precision), precision])));
 }
 
@@ -38,7 +40,7 @@ function harmSection(layers, show) {
   if (harmful.length === 0) return null;
   harmful.sort((a, b) => a.harm_snr_db - b.harm_snr_db);
   const noiseBesideWorst = (layer) => 10 ** ((harmful[0].harm_snr_db - layer.harm_snr_db) / 10);
-  const link = (layer) => (layer.distribution ? button("button.plain", () => show(layer), nameOf(layer)) : nameOf(layer));
+  const link = (layer) => button("button.plain", () => show(layer), nameOf(layer));
   const columns = [
     { title: "Layer", kind: "wide", cell: link },
     { title: "Op", cell: (layer) => shortened(layer.op, 30) },
@@ -58,7 +60,7 @@ function distributionView(layers) {
   const options = measured.map((layer) => el("option", `${shortened(layer.name, 90)} (${shortened(layer.op, 30)})`));
   const picker = Object.assign(el("select", options), { ariaLabel: "Layer" });
   const holder = el("div");
-  const view = section("distribution", "Distribution", "A layer's output in the float model, and the range of its quantizer.",
+  const view = section("distribution", "Distribution", "A layer's float output, and the range of its quantizer.",
                        picker, holder);
   const turnTo = (layer) => {
     picker.selectedIndex = measured.indexOf(layer);

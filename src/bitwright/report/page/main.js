@@ -2,7 +2,16 @@
 
 addEventListener("DOMContentLoaded", () => {
   const report = JSON.parse(document.getElementById("report").textContent);
-  const sections = [outputsSection, layerSections, searchSection, trainingSection, inputsSection, portsSection, notesSection, nodesSection];
+  const sections = [
+    outputsSection,
+    layerSections,
+    searchSection,
+    trainingSection,
+    inputsSection,
+    portsSection,
+    notesSection,
+    nodesSection,
+  ];
   document.title = `${visible(shortened(report.model))} · bitwright`;
   document.body.append(
     pageHeader(report),

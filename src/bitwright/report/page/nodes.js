@@ -55,11 +55,13 @@ function nodesSection(report) {
   let first = 0;
 
   const hint = "Search names, ops, precisions and reasons";
-  const query = Object.assign(el("input"), { type: "search", placeholder: hint, ariaLabel: hint, oninput: () => turnTo(0) });
+  const query = Object.assign(el("input"), { type: "search", placeholder: hint, ariaLabel: hint });
+  query.oninput = () => turnTo(0);
   const status = Object.assign(el("span.faint"), { role: "status" });
   const previous = button("button", () => turnTo(first - NODES_PER_PAGE), "Previous");
   const next = button("button", () => turnTo(first + NODES_PER_PAGE), "Next");
-  const heads = columns.map(({ kind = "", title }, i) => el(`th.${kind}`, button("button.plain", () => sortBy(i), title)));
+  const heads = columns.map(({ kind = "", title }, i) =>
+    el(`th.${kind}`, button("button.plain", () => sortBy(i), title)));
   const body = el("tbody");
 
   function turnTo(start) {
@@ -68,7 +70,8 @@ function nodesSection(report) {
     first = start;
     const end = Math.min(first + NODES_PER_PAGE, found.length);
     fill(body, tableRows(columns, found.slice(first, end)));
-    fill(status, end > 0 ? `${countText(first + 1)}–${countText(end)} of ${countText(found.length)}` : "No node matches");
+    const shown = `${countText(first + 1)}–${countText(end)} of ${countText(found.length)}`;
+    fill(status, end > 0 ? shown : "No node matches");
     previous.disabled = first === 0;
     next.disabled = end === found.length;
   }

@@ -3,7 +3,7 @@
 // What a budget may limit, with the field of a point and that of the budget.
 const MEASURES = [
   { field: "drop", limit: "max_drop", title: "Drop", bound: "at most", text: (drop) => numberText(drop, 3) },
-  { field: "flips", limit: "max_flips", title: "Answers changed", unit: "%", bound: "at most", text: percentText },
+  { field: "flips", limit: "max_flips", title: "Flips", unit: "%", bound: "at most", text: percentText },
   { field: "snr_db", limit: "min_snr_db", title: "SNR", unit: "dB", bound: "at least", text: snrText },
 ];
 
@@ -26,7 +26,7 @@ function tradeOffChart({ budget, points: tried }, measure, cost) {
     return y == null ? [] : [{ x: cost.of(own), y, tone: outcomeOf(own)[0], chosen: own.chosen, text }];
   });
   const values = [...points.map((point) => point.y), budget[measure.limit]];
-  const across = { title: cost.title, text: cost.text, range: extent([...points.map((point) => point.x), cost.limit], 0.08) };
+  const across = { title: cost.title, range: extent([...points.map((point) => point.x), cost.limit], 0.08) };
   const up = {
     title: measure.unit ? `${measure.title}, ${measure.unit}` : measure.title,
     range: measure.field === "snr_db" ? snrExtent(values) : extent(values, 0.12),

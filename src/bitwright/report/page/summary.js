@@ -58,7 +58,8 @@ function samplesTile(report) {
 }
 
 function summaryTiles(report) {
-  return el("div.tiles", sizeTile(report.size), speedTile(report.speed), errorTile(report.outputs), samplesTile(report));
+  const { size, speed, outputs } = report;
+  return el("div.tiles", sizeTile(size), speedTile(speed), errorTile(outputs), samplesTile(report));
 }
 
 function outputsSection({ outputs }) {
@@ -75,10 +76,11 @@ function outputsSection({ outputs }) {
     { title: "SNR", cell: whole },
     hasSlices && { title: "Worst slice", cell: (own) => (own.worst_slice ? snrMeter(own.worst_slice_snr_db) : ABSENT) },
     hasSlices && { title: "At", cell: (own) => el("code", own.worst_slice) },
-    anyHas(outputs, "flips") && { title: "Answers changed", kind: "number", cell: (own) => percentText(own.flips) },
+    anyHas(outputs, "flips") && { title: "Flips", kind: "number", cell: (own) => percentText(own.flips) },
   ];
-  return section("outputs", "Outputs", "SNR is the signal-to-noise ratio against the float model. 6 dB more is half the error.",
-                 table(columns, outputs));
+  let explanation = "SNR is the signal-to-noise ratio against the float model; 6 dB more is half the error.";
+  if (anyHas(outputs, "flips")) explanation += " Flips are answers that changed.";
+  return section("outputs", "Outputs", explanation, table(columns, outputs));
 }
 
 function portsSection({ quantized_ports: ports }) {
@@ -91,7 +93,8 @@ function portsSection({ quantized_ports: ports }) {
     { title: "Scale", kind: "number", cell: (port) => numberText(port.scale, FLOAT_DIGITS) },
     { title: "Zero point", kind: "number", cell: (port) => String(port.zero_point ?? ABSENT) },
   ];
-  return section("ports", "Integer inputs and outputs", "real value = scale × (integer − zero point)", table(columns, ports));
+  return section("ports", "Integer inputs and outputs", "real value = scale × (integer − zero point)",
+                 table(columns, ports));
 }
 
 function notesSection({ notes }) {

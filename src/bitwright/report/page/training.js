@@ -25,8 +25,8 @@ function trainingSection({ training }) {
     epochChart(training, "Loss", numberText, losses),
     epochChart(training, "SNR, dB", snrText, [heldOut("snr_db")]),
     epochChart(training, "Accuracy, %", percentText, [heldOut("accuracy")]) ??
-      epochChart(training, "Answers changed, %", percentText, [heldOut("flips")]),
+      epochChart(training, "Flips, %", percentText, [heldOut("flips")]),
   ];
-  return section("training", "Training", `The result is that of epoch ${training.best_epoch}. Epoch 0 is the model before training.`,
+  return section("training", "Training", `Epoch ${training.best_epoch} was kept. Epoch 0 is the model before training.`,
                  el("div.pair", charts), legend(losses.map(({ tone, label }) => [tone, label])));
 }
