@@ -69,6 +69,7 @@ class QuantizeOptions(CalibrateOptions, total=False):
     stats: Path | Sequence[Path]
     report: Path | Sequence[Path]
     tune_speed: bool
+    explain: bool
     no_check: bool
     keep_failed: bool
 

@@ -2,6 +2,7 @@
 
 #include "bitwright/algorithms/feedback.h"
 #include "bitwright/algorithms/reference.h"
+#include "bitwright/api/explain.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/halves.h"
 #include "bitwright/plan/verify.h"
@@ -106,6 +107,9 @@ void check(Job& job, const Graph& lowered, const Samples& samples) {
   if (job.recipe.no_check) return;
   if (samples.count == 0) return only_load(job, written, typed);
   run_both(job, written, typed, samples);
+  if (wants_layers(job.recipe) && !job.report.outputs.empty()) {
+    explain_layers(job.report, job.model, written, samples, job.recipe, job.target, job.workers);
+  }
 }
 
 void measure(Report& report, const LoadedModel& reference, const LoadedModel& other, const Samples& samples,

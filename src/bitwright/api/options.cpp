@@ -200,6 +200,8 @@ std::vector<Option> make_options() {
        .field = field<&Recipe::report>, .commands = Quantize | Compare, .problem = report_problem, .saved = false},
       {.name = "no_check", .help = "Do not run the result",
        .field = field<&Recipe::no_check>, .saved = false},
+      {.name = "explain", .help = "Name the layers that harm the result most, as an .html report does",
+       .field = field<&Recipe::explain>, .saved = false},
       {.name = "keep_failed", .help = "Make a failed check a warning",
        .field = field<&Recipe::keep_failed>, .commands = Quantize | Compare, .saved = false},
 

@@ -59,6 +59,7 @@ struct Recipe {
 
   std::vector<std::string> stats;   ///< Files written by calibrate().
   std::vector<std::string> report;  ///< Files to write the report to, also when the check fails.
+  bool explain = false;             ///< Analyse each layer, as an HTML report does anyway.
   bool no_check = false;
   bool keep_failed = false;
 

@@ -1,8 +1,11 @@
 // The commands that run models as they are: run and compare.
 #include "bitwright/api/check.h"
+#include "bitwright/api/explain.h"
+#include "bitwright/api/input_survey.h"
 #include "bitwright/api/model_samples.h"
 #include "bitwright/base/text.h"
 #include "bitwright/data/npz_writer.h"
+#include "bitwright/plan/plan.h"
 
 namespace bitwright {
 namespace {
@@ -110,7 +113,9 @@ Report compare(const Model& reference, const Model& other, const Data& data, con
   const Graph typed = second.format->lift(second.stored.graph);
   const LoadedModel before = load(first, first.format->lift(first.stored.graph));
   const LoadedModel after = load(second, typed);
-  const Samples samples = required_samples(data, first, before, recipe, workers, Purpose::Statistics);
+  const InputSurvey survey(first);
+  const Samples samples =
+      survey.watched(required_samples(data, first, before, recipe, workers, Purpose::Statistics), true);
 
   Report report{.model = second.name, .samples = samples.count, .warnings = samples.warnings};
   report.notes = samples.notes;
@@ -119,6 +124,10 @@ Report compare(const Model& reference, const Model& other, const Data& data, con
   report.quantized_ports = quantized_ports(typed);
   report.nodes = describe_nodes(typed, *second.format);
   measure(report, before, after, samples, workers);
+  survey.describe(report);
+  if (std::ranges::any_of(report.nodes, [](const NodeReport& node) { return Decision{node.precision}.quantized(); })) {
+    explain_layers(report, first, second, samples, recipe, target_for(first, ""), workers);
+  }
   hold_to_budgets(report, recipe);
   conclude(report, recipe);
   return report;

@@ -1,12 +1,10 @@
 #include "bitwright/api/sample_split.h"
 
-#include <mutex>
-
 #include "bitwright/algorithms/feedback.h"
 #include "bitwright/api/model_samples.h"
 #include "bitwright/api/planning.h"
 #include "bitwright/base/random.h"
-#include "bitwright/numerics/kernels.h"
+#include "bitwright/base/text.h"
 
 namespace bitwright {
 namespace {
@@ -16,23 +14,15 @@ constexpr size_t kMostHeldOutFrames = 1024;  // errors take time to build up
 
 }  // namespace
 
-struct SampleSplit::Ranges {
-  std::vector<Value> inputs;
-  std::mutex mutex;
-  std::vector<Range> seen;
-};
-
 SampleSplit::SampleSplit(const Job& job, const Data& data, const Data& eval_data)
     : SampleSplit(job, samples_for(job.model, data, job.recipe, job.workers), eval_data, {}) {}
 
-SampleSplit::SampleSplit(const Job& job, Samples data, const Data& eval_data, Shares shares)
-    : ranges_(std::make_shared<Ranges>()) {
-  const std::vector<Value>& inputs = ranges_->inputs = input_values(job.original());
-  ranges_->seen.resize(inputs.size());
-  training_ = watched(std::move(data));
+SampleSplit::SampleSplit(const Job& job, Samples data, const Data& eval_data, Shares shares) : survey_(job.model) {
+  training_ = survey_.watched(std::move(data), true);
   Recipe undrawn = job.recipe;
   undrawn.samples = 0;
-  validation_ = evaluation_ = watched(samples_for(job.model, eval_data, undrawn, job.workers));
+  validation_ = evaluation_ =
+      survey_.watched(samples_for(job.model, eval_data, undrawn, job.workers), training_.count == 0);
   count_ = training_.count + evaluation_.count;
   notes_ = training_.notes;
   notes_.insert(notes_.end(), evaluation_.notes.begin(), evaluation_.notes.end());
@@ -80,24 +70,12 @@ void SampleSplit::describe(Report& report, bool calibrated) const {
   report.samples = calibrated || report.training ? count_ : evaluation_.count;
   report.warnings.insert(report.warnings.end(), warnings_.begin(), warnings_.end());
   report.notes.insert(report.notes.end(), notes_.begin(), notes_.end());
-  for (size_t i = 0; i < ranges_->seen.size(); ++i) {
-    const Range seen = ranges_->seen[i];
-    if (!seen.empty()) report.input_ranges.push_back({ranges_->inputs[i].name, seen.min, seen.max});
+  // Where none could be kept out, the check says that they are too few.
+  if (calibrated && held_out_ && report.calibration_samples < kLeastToSplit / 2) {
+    report.warnings.push_back(fmt::format("the ranges rest on only {}, so other data may be clipped; give 100 or more",
+                                          counted(report.calibration_samples, "sample")));
   }
-}
-
-Samples SampleSplit::watched(Samples samples) const {
-  samples.read = [read = samples.read, ranges = ranges_](size_t index) {
-    Sample sample = read(index);
-    for (size_t i = 0; i < sample.size(); ++i) {
-      const Tensor real = sample[i].cast(DType::Float32);
-      const Range range = extent_of(real.values<float>()).range;
-      const std::scoped_lock lock(ranges->mutex);
-      ranges->seen[i] = ranges->seen[i].hull(range);
-    }
-    return sample;
-  };
-  return samples;
+  survey_.describe(report);
 }
 
 }  // namespace bitwright

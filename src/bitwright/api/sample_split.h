@@ -1,8 +1,7 @@
 // Which samples calibrate and which judge. Not installed.
 #pragma once
 
-#include <memory>
-
+#include "bitwright/api/input_survey.h"
 #include "bitwright/api/job.h"
 
 namespace bitwright {
@@ -32,15 +31,13 @@ class SampleSplit {
   /// The same with few evaluation samples, if the recipe holds many out: refining only compares three results on them.
   SampleSplit for_refining(const Job& job) const;
 
-  /// Adds the counts, the warnings, and the range of all that has been read so far.
+  /// Adds the counts, the warnings, and the statistics of all that has been read so far.
   void describe(Report& report, bool calibrated) const;
 
  private:
-  struct Ranges;
-  Samples watched(Samples samples) const;
   void hold_out(size_t wanted, uint64_t seed);
 
-  std::shared_ptr<Ranges> ranges_;
+  InputSurvey survey_;
   Samples training_;
   Samples validation_;
   Samples calibration_;

@@ -68,6 +68,31 @@ Lines output_lines(std::vector<OutputReport> outputs) {
   return capped(aligned(rows), kMostOutputs);
 }
 
+/// The layers that harm the outputs most.
+Lines harm_lines(const std::vector<LayerReport>& layers) {
+  std::vector<const LayerReport*> worst;
+  for (const LayerReport& layer : layers) {
+    if (layer.harm_snr_db) worst.push_back(&layer);
+  }
+  std::ranges::stable_sort(worst, {}, &LayerReport::harm_snr_db);
+  worst.resize(std::min(worst.size(), kMostLines));
+  std::vector<Lines> rows;
+  for (const LayerReport* layer : worst) {
+    rows.push_back(
+        {shortened(layer->name, 30), layer->op, fmt::format("SNR {:.1f} dB alone", layer->harm_snr_db.value_or(0))});
+  }
+  return aligned(rows);
+}
+
+/// Never wrapped, so that it can be pasted.
+std::string fix_line(const std::vector<LayerReport>& layers) {
+  const auto harm = [](const LayerReport& layer) { return layer.harm_snr_db.value_or(kIdenticalDb); };
+  const auto worst = std::ranges::min_element(layers, {}, harm);
+  if (worst == layers.end() || worst->fix.empty()) return "";
+  std::string line = section("Try", {"."});
+  return line.replace(line.find('.'), 1, shell_line(worst->fix));
+}
+
 Lines sample_lines(const Report& report) {
   Lines parts;
   if (report.samples > 0) parts.push_back(fmt::format("{} read", report.samples));
@@ -149,6 +174,8 @@ std::string to_text(const Report& report) {
       section("Size", {size_line(report)}),
       section("Speed", speed_lines(report.speed)),
       section("Outputs", output_lines(report.outputs)),
+      section("Worst", harm_lines(report.layers)),
+      fix_line(report.layers),
       section("Training", training_lines(report.training)),
       section("Samples", sample_lines(report)),
       section("Inputs", input_lines(report.input_ranges)),
