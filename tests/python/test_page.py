@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 
 import numpy as np
 import onnx
@@ -103,6 +104,36 @@ def test_a_failed_comparison_is_written_too(page, path, model, proto, samples):
     assert page.texts(".verdict") == ["Fail"]
     assert page.texts("#outputs .meter.bad")[0] == "-6.0 dB"  # The error is twice the signal.
     assert page.texts("li.bad") == [f"Failure{line}" for line in raised.value.report.failures]
+
+
+def test_the_worst_layers_fix_works_when_pasted(page, path, proto, samples, tmp_path):
+    first, _, second = proto.graph.node
+    first.name, second.name = 'it\'s $(exit 1) *  "a"!', "`exit 1`; \\ b"
+    report = bitwright.quantize(proto, samples, report=path).report
+    worst = min(report.layers, key=lambda layer: layer.harm_snr_db or 200)
+    page.open(path)
+    assert page.texts("#harm .name")[0] == worst.name
+    page.click("#harm .fix button")
+    pasted = page.value("getSelection().toString()")
+    words = subprocess.check_output(["sh", "-c", f"printf '%s\\0' {pasted}"], text=True).split("\0")[:-1]
+    assert words == worst.fix
+
+    onnx.save(proto, tmp_path / "net.onnx")
+    np.save(tmp_path / "x.npy", samples)
+    command("quantize", tmp_path / "net.onnx", "--data", tmp_path / "x.npy", "-o", tmp_path / "out.onnx", *words)
+    assert {node.name: node.precision for node in bitwright.inspect(tmp_path / "out.onnx").nodes}[worst.name] == "float"
+
+
+def test_a_chosen_layer_shows_its_distribution(page, path, model, samples):
+    layers = {layer.name: layer for layer in bitwright.quantize(model, samples, report=path).report.layers}
+    page.open(path)
+    assert page.value("document.querySelectorAll('#depth .dot').length") == len(layers) > 1
+    for index, name in enumerate(page.texts("#harm .name")):
+        page.click("#harm .name", index)
+        assert page.value("document.querySelector('#distribution select').value").startswith(name)
+        assert len(page.texts("#distribution .bin")) == np.count_nonzero(layers[name].distribution.counts)
+        assert f"to {layers[name].distribution.max:.4g}." in page.texts("#distribution figcaption")[0]
+    assert index > 0
 
 
 def test_training_has_its_curves(page, path, model, samples):
