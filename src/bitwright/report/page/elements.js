@@ -26,8 +26,10 @@ function section(id, title, explanation, ...children) {
   return Object.assign(el("section", el("h2", title), explanation && el("p.faint", explanation), children), { id });
 }
 
+/** It wraps after a slash, if it can. */
 function nameOf(item) {
-  return Object.assign(el("span.name", shortened(item.name) || ABSENT), { title: visible(item.name) });
+  const parts = (shortened(item.name) || ABSENT).split(/(?<=\/)/).map((part) => [part, el("wbr")]);
+  return Object.assign(el("span.name", parts), { title: visible(item.name) });
 }
 
 function findings(failures, warnings) {
@@ -36,6 +38,10 @@ function findings(failures, warnings) {
     ...warnings.map((text) => el("li.warn", el("b", "Warning"), text)),
   ];
   return lines.length > 0 && el("ul.findings", lines);
+}
+
+function opOf(item) {
+  return el("span.faint", shortened(item.op, 30));
 }
 
 function precisionTone(precision) {

@@ -19,8 +19,8 @@ function depthSection(layers, show) {
   ];
   const pick = (point) => show(point.layer);
   return section("depth", "Error along the depth", "At each layer's output, with the error of all before it.",
-                 chart({ across, up, points, pick, height: 250, caption: "Point at a layer for its name." }, draw),
-                 legend(precisions.map((precision) => [precisionTone(precision), precision])));
+                 chart({ across, up, points, pick, height: 260, caption: "Point at a layer for its name." }, draw),
+                 precisions.length > 1 && legend(precisions.map((precision) => [precisionTone(precision), precision])));
 }
 
 function fixCell(layer) {
@@ -43,7 +43,7 @@ function harmSection(layers, show) {
   const link = (layer) => button("button.plain", () => show(layer), nameOf(layer));
   const columns = [
     { title: "Layer", kind: "wide", cell: link },
-    { title: "Op", cell: (layer) => shortened(layer.op, 30) },
+    { title: "Op", cell: opOf },
     { title: "Precision", cell: (layer) => precisionTag(layer.precision) },
     { title: "SNR alone", cell: (layer) => meter(snrText(layer.harm_snr_db), noiseBesideWorst(layer), "noise") },
     harmful.some((layer) => layer.fix_for_shell) && { title: "Fix", kind: "wide", cell: fixCell },

@@ -15,7 +15,7 @@ function nodeColumns(rows) {
   return [
     { field: "number", title: "#", kind: "number", cell: (row) => el("span.faint", String(row.number)) },
     { field: "name", title: "Name", kind: "wide", cell: nameOf },
-    { field: "op", title: "Op", cell: (row) => shortened(row.op, 30) },
+    { field: "op", title: "Op", cell: opOf },
     { field: "precision", title: "Precision", cell: (row) => precisionTag(row.precision) },
     { field: "snr_db", title: "SNR", kind: "number", cell: (row) => snrText(row.snr_db) },
     { field: "harm_snr_db", title: "SNR alone", kind: "number", cell: (row) => snrText(row.harm_snr_db) },

@@ -43,7 +43,8 @@ function errorTile(outputs) {
   if (judged.length === 0) return null;
   const worst = judged.reduce((a, b) => (b.worst_slice_snr_db < a.worst_slice_snr_db ? b : a));
   const db = worst.worst_slice_snr_db;
-  return tile("Lowest SNR", snrText(db), `${shortened(worst.name, 30)} ${worst.worst_slice ?? ""}`, snrTone(db));
+  const where = outputs.length > 1 ? shortened(worst.name, 24) : "the output";
+  return tile("Lowest SNR", snrText(db), `of ${where} ${worst.worst_slice ?? ""}`, snrTone(db));
 }
 
 function samplesTile(report) {
