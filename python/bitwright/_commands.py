@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from bitwright._error import Error
@@ -35,6 +35,8 @@ class Array(Protocol):
 
 Model: TypeAlias = Path | bytes | ModelProto
 Data: TypeAlias = Path | Array | Mapping[str, Any] | Iterable[Any]
+Labels: TypeAlias = Path | Array | Sequence[int]
+Metric: TypeAlias = Callable[[str], float]
 
 
 def quantize(
@@ -42,6 +44,8 @@ def quantize(
     data: Data | None = None,
     *,
     eval_data: Data | None = None,
+    labels: Labels | None = None,
+    metric: Metric | None = None,
     params: Path | None = None,
     **options: Unpack[QuantizeOptions],
 ) -> native.Result:
@@ -50,10 +54,16 @@ def quantize(
     `model` is a path, the bytes of a file or an `onnx.ModelProto`, and is never changed. `data` is a path, an array or
     a dict of arrays whose first axis counts samples, or an iterable of samples or batches, which is read once.
     `params` names the weights of an MXNet symbol, in place of the newest beside it.
-    Raises `Error`, with its `report` set if the result failed the check.
+    `max_drop` is about `labels`, those of `eval_data` or else of `data`, or about `metric`, which scores the model file
+    at a path, higher being better.
+    Raises `Error`, with its `report` set if the result failed the check or missed its budget.
     """
     return native.quantize(
-        _model(model, params), _data(data), _data(eval_data, "eval_data"), *recipe_and_quiet(options)
+        _model(model, params),
+        _data(data),
+        _data(eval_data, "eval_data"),
+        *_task(labels, metric),
+        *recipe_and_quiet(options),
     )
 
 
@@ -61,7 +71,8 @@ def train(
     model: Model,
     data: Data,
     *,
-    labels: Path | Array | Sequence[int] | None = None,
+    labels: Labels | None = None,
+    metric: Metric | None = None,
     eval_data: Data | None = None,
     params: Path | None = None,
     **options: Unpack[TrainOptions],
@@ -70,11 +81,12 @@ def train(
 
     `labels` adds cross-entropy. It is a file, or the samples' classes in their order.
     """
-    import numpy as np
-
-    classes = _data(np.asarray(labels) if isinstance(labels, list | tuple | range) else labels, "labels")
     return native.train(
-        _model(model, params), _data(data), _data(eval_data, "eval_data"), classes, *recipe_and_quiet(options)
+        _model(model, params),
+        _data(data),
+        _data(eval_data, "eval_data"),
+        *_task(labels, metric),
+        *recipe_and_quiet(options),
     )
 
 
@@ -86,10 +98,19 @@ def calibrate(
 
 
 def compare(
-    reference: Model, other: Model, data: Data, *, params: Path | None = None, **options: Unpack[CompareOptions]
+    reference: Model,
+    other: Model,
+    data: Data,
+    *,
+    labels: Labels | None = None,
+    metric: Metric | None = None,
+    params: Path | None = None,
+    **options: Unpack[CompareOptions],
 ) -> native.Report:
     """Measures `other` against `reference`. Raises `Error` if it has collapsed or misses a budget."""
-    return native.compare(_model(reference, params), _model(other), _data(data), *recipe_and_quiet(options))
+    return native.compare(
+        _model(reference, params), _model(other), _data(data), *_task(labels, metric), *recipe_and_quiet(options)
+    )
 
 
 def run(
@@ -172,6 +193,24 @@ def _model(model: Model, params: Path | None = None) -> native._Model:
     if hasattr(model, "SerializeToString"):
         return model.SerializeToString()
     raise Error(f"the model is of type {type(model).__name__}; pass a path, bytes or an onnx.ModelProto", 2)
+
+
+def _task(labels: Labels | None, metric: Metric | None) -> tuple[native._Data, native._Metric]:
+    import numpy as np
+
+    classes = _data(np.asarray(labels) if isinstance(labels, list | tuple | range) else labels, "labels")
+    if metric is None:
+        return classes, None
+    if not callable(metric):
+        raise Error(f"the metric is of type {type(metric).__name__}; pass a function of a model's path", 2)
+
+    def score(path: os.PathLike[str]) -> float:
+        value = metric(os.fspath(path))
+        if not hasattr(value, "__float__"):
+            raise Error(f"the metric returned a {type(value).__name__}; it must return one number", 2)
+        return float(value)
+
+    return classes, score
 
 
 def _data(data: Data | None, name: str = "data") -> native._Data:

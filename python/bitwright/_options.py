@@ -31,10 +31,14 @@ class DataOptions(TypedDict, total=False):
     quiet: bool
 
 
-class CompareOptions(DataOptions, total=False):
+class BudgetOptions(TypedDict, total=False):
     min_snr: float
     max_flips: float
-    max_size: float
+    max_drop: float
+    max_size: float | str
+
+
+class CompareOptions(DataOptions, BudgetOptions, total=False):
     report: Path | Sequence[Path]
     keep_failed: bool
 
@@ -63,7 +67,9 @@ class CalibrateOptions(DataOptions, total=False):
     outputs: str | Sequence[str]
 
 
-class QuantizeOptions(CalibrateOptions, total=False):
+class QuantizeOptions(CalibrateOptions, BudgetOptions, total=False):
+    mix: Sequence[str] | Mapping[str, str]
+    held_out: int
     external_data: str
     save_range_table: Path
     stats: Path | Sequence[Path]

@@ -199,7 +199,8 @@ Speed Reference::compare_speed(const LoadedModel& other, const Workers& workers)
   });
 }
 
-std::vector<OutputReport> Reference::compare_outputs(const LoadedModel& other, const Workers& workers) const {
+std::vector<OutputReport> Reference::compare_outputs(const LoadedModel& other, const Workers& workers,
+                                                     const OnOutput& on_output) const {
   const std::vector<size_t> places = match_outputs(model_, other);
   std::vector<Fidelity> fidelities;
   for (const Value& output : model_.outputs) fidelities.emplace_back(output.name);
@@ -211,6 +212,7 @@ std::vector<OutputReport> Reference::compare_outputs(const LoadedModel& other, c
       const std::vector<Tensor> actual = run_real(other, model_.inputs, sample);
       for (size_t i = 0; i < places.size(); ++i) {
         own[i].add(expected.at(i), actual.at(places[i]));
+        if (on_output) on_output(index, i, expected[i], actual[places[i]]);
         set_aside(expected[i]);
       }
     });

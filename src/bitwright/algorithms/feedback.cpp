@@ -140,9 +140,10 @@ Samples stretch(const Samples& samples, size_t first, size_t count) {
   return part;
 }
 
-std::vector<OutputReport> compare_in_use(const Reference& reference, const LoadedModel& other, const Workers& workers) {
+std::vector<OutputReport> compare_in_use(const Reference& reference, const LoadedModel& other, const Workers& workers,
+                                         const OnOutput& on_output) {
   std::vector<Feedback> feedback = reference.samples().feedback;
-  if (feedback.empty()) return reference.compare_outputs(other, workers);
+  if (feedback.empty()) return reference.compare_outputs(other, workers, on_output);
   for (Feedback& link : feedback) {
     const auto named = std::ranges::find(other.outputs, reference.model().outputs[link.output].name, &Value::name);
     if (named != other.outputs.end()) link.output = named - other.outputs.begin();
@@ -153,7 +154,7 @@ std::vector<OutputReport> compare_in_use(const Reference& reference, const Loade
   // The samples hold the reference's own state already. One thread takes them in order.
   const Workers in_order(
       1, {.progress = [&](std::string_view task, size_t done, size_t total) { workers.report(task, done, total); }});
-  return reference.compare_outputs(closed, in_order);
+  return reference.compare_outputs(closed, in_order, on_output);
 }
 
 }  // namespace bitwright

@@ -8,12 +8,6 @@
 
 namespace bitwright {
 
-/// Labels, and the output of the model whose class scores they are for.
-struct LabelledOutput {
-  std::string output;
-  Labels labels;
-};
-
 /// The loss is the mean over the float outputs of: the Kullback-Leibler divergence at the logits, for class scores; and
 /// else the squared error as a share of the float output's energy. Labels add their cross-entropy.
 ///

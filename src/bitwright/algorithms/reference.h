@@ -10,6 +10,9 @@ namespace bitwright {
 /// Whether the graph has so many weights that a second session beside its own is worth avoiding.
 bool is_large(const Graph& graph);
 
+/// Sees one output of one sample, in real numbers. It is called from several threads.
+using OnOutput = std::function<void(size_t sample, size_t output, const Tensor& expected, const Tensor& actual)>;
+
 class Reference {
  public:
   /// `samples` were read for `model`.
@@ -30,7 +33,8 @@ class Reference {
   /// On the first sample: in turns with `other`, unless this model has been timed already.
   Speed compare_speed(const LoadedModel& other, const Workers& workers) const;
   /// Matches outputs by name, or else by position.
-  std::vector<OutputReport> compare_outputs(const LoadedModel& other, const Workers& workers) const;
+  std::vector<OutputReport> compare_outputs(const LoadedModel& other, const Workers& workers,
+                                            const OnOutput& on_output = {}) const;
 
  private:
   LoadedModel model_;

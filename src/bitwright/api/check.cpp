@@ -91,16 +91,34 @@ void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samp
 
 }  // namespace
 
-void check(Job& job, const Graph& lowered, const Samples& samples) {
+OpenModel write_result(const Job& job, const Graph& lowered, const TemporaryFolder& folder) {
   const Format& format = job.format();
-  const TemporaryFolder folder;
   // The name of the external data is part of the file's size, so it is the model's name that avoids a clash.
   const std::string& data = job.recipe.external_data;
   const Path path = folder / ((data.starts_with('a') ? "b" : "a") + format.suffix);
-  job.report.size_after = format.write(lowered, path, {data});
-  const OpenModel written{"the result", &format, format.read(path)};
+  const uint64_t size = format.write(lowered, path, {data});
+  OpenModel written{"the result", &format, format.read(path)};
+  written.stored.size = size;
+  return written;
+}
+
+LoadedModel load_result(const Job& job, const OpenModel& written) {
+  const Graph typed = job.format().lift(written.stored.graph);
+  LoadedModel loaded = load(written, typed);
+  if (job.target.format != "onnx" || !onnx_format::computes_in(typed, DType::Float16)) {
+    return as_on_device(std::move(loaded), written, job.target);
+  }
+  loaded.runner = half_runner(written.stored.graph, !job.target.exact_products, written.name);
+  return loaded;
+}
+
+void check(Job& job, const Graph& lowered, const Samples& samples) {
+  const Format& format = job.format();
+  const TemporaryFolder folder;
+  const OpenModel written = write_result(job, lowered, folder);
   const Graph typed = format.lift(written.stored.graph);
 
+  job.report.size_after = written.stored.size;
   std::ranges::copy(violations(typed, format, job.target), std::back_inserter(job.report.failures));
   job.report.quantized_ports = quantized_ports(typed);
   job.workers.poll();
@@ -110,15 +128,6 @@ void check(Job& job, const Graph& lowered, const Samples& samples) {
   if (wants_layers(job.recipe) && !job.report.outputs.empty()) {
     explain_layers(job.report, job.model, written, samples, job.recipe, job.target, job.workers);
   }
-}
-
-void measure(Report& report, const LoadedModel& reference, const LoadedModel& other, const Samples& samples,
-             const Workers& workers) {
-  report.runtime = other.runner->runtime();
-  report.evaluation_samples = samples.count;
-  report.outputs = compare_in_use(Reference(reference, samples), other, workers);
-  report.speed = compare_speed(reference, other, samples.read(0), workers);
-  judge(report);
 }
 
 }  // namespace bitwright

@@ -8,8 +8,9 @@ namespace bitwright {
 /// Fills in the job's report. A result that breaks a rule, does not load or has collapsed adds a failure.
 void check(Job& job, const Graph& lowered, const Samples& samples);
 
-/// Adds both models' errors and speeds on `samples`, and the verdict on them.
-void measure(Report& report, const LoadedModel& reference, const LoadedModel& other, const Samples& samples,
-             const Workers& workers);
+/// The result as it is read back from a file in `folder`.
+OpenModel write_result(const Job& job, const Graph& lowered, const TemporaryFolder& folder);
+/// That result, computing as it will on the target's device.
+LoadedModel load_result(const Job& job, const OpenModel& written);
 
 }  // namespace bitwright

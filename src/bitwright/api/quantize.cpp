@@ -3,6 +3,7 @@
 
 #include "bitwright/algorithms/calibrate.h"
 #include "bitwright/api/activation_ranges.h"
+#include "bitwright/api/budgeted.h"
 #include "bitwright/api/check.h"
 #include "bitwright/api/checkpoints.h"
 #include "bitwright/api/model_samples.h"
@@ -24,22 +25,25 @@ struct Result::State {
 
 namespace {
 
-Result checked(Job& job, Built built, const SampleSplit& samples) {
-  const Recipe& recipe = job.recipe;
+Built as_the_recipe_says(Job& job, const SampleSplit& samples, const SlowStep& slow_step) {
+  Mixer mixer(job, samples);
+  Mix mix = mix_of(job, mixer.draft().graph, mixer.draft().choices);
+  if (job.recipe.tune_speed) mix = tune_speed(job, mixer.draft(), mix, samples);
+  return std::move(mixer).build_last(mix, slow_step);
+}
+
+/// Makes the result's report the job's.
+void check(Job& job, Built& built, const SampleSplit& samples) {
   job.report = std::move(built.report);
   built.plan = {};
   check(job, built.lowered, samples.evaluation());
-  conclude(job.report, recipe);
-  if (!recipe.save_range_table.empty()) write_range_table(built.table, recipe.save_range_table);
-  return Result(std::make_shared<Result::State>(Result::State{
-      &job.format(), std::move(built.lowered), {recipe.external_data}, job.files, std::move(job.report), job.replay}));
 }
 
 }  // namespace
 
 Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor) {
-  if (recipe.min_snr || recipe.max_flips || recipe.max_drop || recipe.max_size) {
-    throw usage_error("quantize takes no budget; hold its result to one with compare");
+  if (recipe.no_check && has_accuracy_budget(recipe)) {
+    throw usage_error("a budget is confirmed by running the result, so leave out --no-check");
   }
   Job job = open_job(model, recipe, has_data, monitor);
   require_reportable(recipe, job.files);
@@ -47,27 +51,51 @@ Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data,
   return job;
 }
 
-Result quantized(Job& job, const SampleSplit& samples, const SlowStep& slow_step) {
+Result quantized(Job& job, const SampleSplit& samples, const Scoring& scoring, const SlowStep& slow_step) {
+  const Recipe& recipe = job.recipe;
   take_shapes(job.model, samples.evaluation(), job.target);
   // A bad sample should stop the job before the long part, not after it.
   job.workers.for_each("", samples.evaluation().count, [&](size_t index) { samples.evaluation().read(index); });
 
   require_tunable(job, samples);
-  Mixer mixer(job, samples);
-  Mix mix = mix_of(job, mixer.draft().graph, mixer.draft().choices);
-  if (job.recipe.tune_speed) mix = tune_speed(job, mixer.draft(), mix, samples);
-  return checked(job, std::move(mixer).build_last(mix, slow_step), samples);
+  Report before = job.report;
+  Built built = has_budget(recipe) ? within_budget(job, samples, scoring, slow_step)
+                                   : as_the_recipe_says(job, samples, slow_step);
+  check(job, built, samples);
+  if (!slow_step && may_repair(job, job.report)) {
+    Report collapsed = std::exchange(job.report, std::move(before));
+    if (std::optional<Built> better = repaired(job, samples, collapsed)) {
+      built = std::move(*better);
+      check(job, built, samples);
+    } else {
+      job.report = std::move(collapsed);
+    }
+  }
+  conclude(job.report, recipe);
+  if (!recipe.save_range_table.empty()) write_range_table(built.table, recipe.save_range_table);
+  return Result(std::make_shared<Result::State>(Result::State{
+      &job.format(), std::move(built.lowered), {recipe.external_data}, job.files, std::move(job.report), job.replay}));
 }
 
 Result quantize(const Model& model, const Data& data, const Recipe& recipe, const Data& eval_data,
-                const Monitor& monitor, const Task& /*task*/) {
+                const Monitor& monitor, const Task& task) {
   for (const Option& option : options()) {
     if (option.commands == Option::Train && !is_idle(recipe, option)) {
       throw usage_error("quantize takes no {}; that is for train", option.flag());
     }
   }
+  require_scorable(recipe, task);
   Job job = open_quantizing_job(model, recipe, given(data) || !recipe.stats.empty(), monitor);
-  return quantized(job, SampleSplit(job, data, eval_data));
+  const Data labels_of_data = given(eval_data) ? Data() : task.labels;
+  Samples all = samples_for(job.model, data, for_labels(job.recipe, labels_of_data), job.workers);
+  Scoring scoring{read_labels(job.model, labels_of_data, all, job.report.notes, job.workers), task.metric};
+  if (given(labels_of_data)) all = drawn_from(std::move(all), recipe);
+  job.recipe.held_out = job.replay.held_out = held_out_for(recipe, task, all.count);
+  const SampleSplit samples(job, std::move(all), eval_data, {});
+  if (given(eval_data)) {
+    scoring.labelled = read_labels(job.model, task.labels, samples.evaluation(), job.report.notes, job.workers);
+  }
+  return quantized(job, samples, scoring);
 }
 
 size_t calibrate(const Model& model, const Data& data, const Path& output, const Recipe& recipe,

@@ -1,7 +1,8 @@
 // The commands that run models as they are: run and compare.
-#include "bitwright/api/check.h"
+#include "bitwright/api/budget.h"
 #include "bitwright/api/explain.h"
 #include "bitwright/api/input_survey.h"
+#include "bitwright/api/job.h"
 #include "bitwright/api/model_samples.h"
 #include "bitwright/base/text.h"
 #include "bitwright/data/npz_writer.h"
@@ -68,22 +69,17 @@ NamedArrays run_open(const OpenModel& open, const Data& data, const Recipe& reci
   return arrays;
 }
 
-void hold_to_budgets(Report& report, const Recipe& recipe) {
-  const auto missed = [&](std::string line) { report.failures.push_back(std::move(line)); };
-  for (const OutputReport& output : report.outputs) {
-    if (recipe.min_snr && !output.discrete && output.has_signal && output.snr_db < *recipe.min_snr) {
-      missed(fmt::format("'{}' has {:.1f} dB, under --min-snr {}", output.name, output.snr_db, *recipe.min_snr));
-    }
-    if (recipe.max_flips && output.flips && *output.flips > *recipe.max_flips) {
-      missed(fmt::format("'{}' flips {:.2f}%, over --max-flips {}", output.name, *output.flips, *recipe.max_flips));
-    }
-  }
-  if (recipe.max_flips && std::ranges::none_of(report.outputs, [](const auto& own) { return own.flips.has_value(); })) {
-    throw error("no output of {} holds class scores, so --max-flips has nothing to count; use --min-snr", report.model);
-  }
-  if (recipe.max_size && static_cast<double>(report.size_after) > *recipe.max_size) {
-    missed(fmt::format("it has {} bytes, over --max-size {:.0f}", report.size_after, *recipe.max_size));
-  }
+/// Adds both models' errors and speeds, and the verdict on them.
+void measure(Report& report, const Budget& budget, const Reference& reference, const OpenModel& other,
+             const LoadedModel& loaded, const Workers& workers) {
+  const Standing standing = budget.measure(other, loaded, reference, workers);
+  report.runtime = loaded.runner->runtime();
+  report.evaluation_samples = reference.samples().count;
+  report.outputs = standing.outputs;
+  report.speed = reference.compare_speed(loaded, workers);
+  judge(report);
+  report.notes.insert(report.notes.begin(), standing.notes.begin(), standing.notes.end());
+  report.failures.insert(report.failures.end(), standing.misses.begin(), standing.misses.end());
 }
 
 }  // namespace
@@ -103,8 +99,9 @@ size_t run_to_file(const Model& model, const Data& data, const Path& output, con
 }
 
 Report compare(const Model& reference, const Model& other, const Data& data, const Recipe& recipe,
-               const Monitor& monitor, const Task& /*task*/) {
+               const Monitor& monitor, const Task& task) {
   validate(recipe);
+  require_scorable(recipe, task);
   const Workers workers(static_cast<int>(recipe.threads), monitor);
   const OpenModel first = open_model(reference);
   const OpenModel second = open_model(other);
@@ -113,9 +110,11 @@ Report compare(const Model& reference, const Model& other, const Data& data, con
   const Graph typed = second.format->lift(second.stored.graph);
   const LoadedModel before = load(first, first.format->lift(first.stored.graph));
   const LoadedModel after = load(second, typed);
+  Samples all = required_samples(data, first, before, for_labels(recipe, task.labels), workers, Purpose::Statistics);
+  const Scoring scoring{read_labels(first, task.labels, all, all.notes, workers), task.metric};
   const InputSurvey survey(first);
   const Samples samples =
-      survey.watched(required_samples(data, first, before, recipe, workers, Purpose::Statistics), true);
+      survey.watched(given(task.labels) ? drawn_from(std::move(all), recipe) : std::move(all), true);
 
   Report report{.model = second.name, .samples = samples.count, .warnings = samples.warnings};
   report.notes = samples.notes;
@@ -123,12 +122,11 @@ Report compare(const Model& reference, const Model& other, const Data& data, con
   report.size_after = second.stored.size;
   report.quantized_ports = quantized_ports(typed);
   report.nodes = describe_nodes(typed, *second.format);
-  measure(report, before, after, samples, workers);
+  measure(report, Budget(recipe, scoring, first, false), Reference(before, samples), second, after, workers);
   survey.describe(report);
   if (std::ranges::any_of(report.nodes, [](const NodeReport& node) { return Decision{node.precision}.quantized(); })) {
     explain_layers(report, first, second, samples, recipe, target_for(first, ""), workers);
   }
-  hold_to_budgets(report, recipe);
   conclude(report, recipe);
   return report;
 }

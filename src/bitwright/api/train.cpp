@@ -1,7 +1,4 @@
 // Quantization-aware training: quantize's pipeline, with epochs between refining and the check.
-#include <numeric>
-
-#include "bitwright/algorithms/fidelity.h"
 #include "bitwright/algorithms/fine_tune.h"
 #include "bitwright/api/halves.h"
 #include "bitwright/api/model_samples.h"
@@ -35,31 +32,6 @@ void require_checkpoint_path(const Job& job, std::initializer_list<const Data*> 
     if (const auto* path = std::get_if<Path>(source)) require_distinct(recipe.checkpoint, {*path});
   }
   require_writable(recipe.checkpoint);
-}
-
-bool holds_probabilities(const Tensor& scores, int64_t classes) {
-  const std::span<const float> row = scores.values<float>().first(classes);
-  return std::ranges::min(row) >= 0 && std::abs(std::reduce(row.begin(), row.end()) - 1) < 1e-3F;
-}
-
-/// Labels are for an output that is shaped like class scores: the first that holds probabilities, or else the first.
-LabelledOutput read_labels(Job& job, const Data& labels, const Samples& samples) {
-  const LoadedModel model = load(job.model, job.original());
-  const std::vector<Tensor> outputs = run_real(model, model.inputs, samples.read(0));
-  const auto classes_of = [&](size_t i) { return class_count(outputs[i].shape()); };
-  std::vector<size_t> places;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].dtype() == DType::Float32 && outputs[i].size() > 0 && classes_of(i) > 0) places.push_back(i);
-  }
-  if (places.empty()) {
-    throw error("no output of {} is shaped like class scores, so labels do not apply; train without them",
-                job.model.name);
-  }
-  std::ranges::stable_partition(places, [&](size_t i) { return holds_probabilities(outputs[i], classes_of(i)); });
-  const std::string& name = model.outputs[places[0]].name;
-  if (places.size() > 1) job.report.notes.push_back(fmt::format("the labels are for the output '{}'", name));
-  const int64_t classes = classes_of(places[0]);
-  return {name, Labels(labels, samples, {outputs[places[0]].size() / classes, classes}, job.workers)};
 }
 
 uint64_t hash_of(std::string_view text) { return hashed(0, std::as_bytes(std::span(text))); }
@@ -104,7 +76,8 @@ TrainingState state_to_start_from(const Recipe& recipe, const Origin& origin) {
 }  // namespace
 
 Result train(const Model& model, const Data& data, const Recipe& recipe, const Data& eval_data, const Data& labels,
-             const Monitor& monitor, const std::function<void(const Epoch&)>& on_epoch, const Metric& /*metric*/) {
+             const Monitor& monitor, const std::function<void(const Epoch&)>& on_epoch, const Metric& metric) {
+  require_scorable(recipe, {recipe.max_drop && !metric ? labels : Data(), metric});
   if (!given(data)) throw usage_error("training needs samples; give --data");
   Job job = open_quantizing_job(model, recipe, true, monitor);
   require_trainable(job);
@@ -116,12 +89,10 @@ Result train(const Model& model, const Data& data, const Recipe& recipe, const D
                 .checkpoint = recipe.checkpoint,
                 .on_epoch = on_epoch};
 
-  // Labels are in the order of all the data, so they are matched before any draw.
-  Recipe reading = job.recipe;
-  if (given(labels)) reading.samples = INT64_MAX;
+  Recipe reading = for_labels(job.recipe, labels);
   if (reading.samples == 0 && !recipe.tokenizer.empty()) reading.samples = kMostTexts;
   Samples all = samples_for(job.model, data, reading, job.workers);
-  if (given(labels)) course.labelled = read_labels(job, labels, all);
+  course.labelled = read_labels(job.model, labels, all, job.report.notes, job.workers);
   const SampleSplit samples(job, drawn_from(std::move(all), recipe), eval_data,
                             {.held_out = 512, .calibration = 256, .always_hold_out = given(labels)});
   course.training = samples.training();
@@ -129,7 +100,7 @@ Result train(const Model& model, const Data& data, const Recipe& recipe, const D
 
   Origin origin = survey(job, course);
   state_to_start_from(recipe, origin);  // A checkpoint that does not fit need not wait for calibration.
-  return quantized(job, samples, [&](Candidate start) {
+  return quantized(job, samples, {course.labelled, metric}, [&](Candidate start) {
     origin["other statistics, another target file or another release"] = fingerprint(start.graph);
     return fine_tune(std::move(start), job.format(), course, state_to_start_from(recipe, origin), job.workers,
                      job.report);

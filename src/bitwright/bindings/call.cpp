@@ -59,6 +59,19 @@ Data Call::to_data(nb::handle data) {
   return nb::cast<std::filesystem::path>(data);
 }
 
+Metric Call::to_metric(nb::handle metric) {
+  if (metric.is_none()) return {};
+  return [this, metric](const std::filesystem::path& path) {
+    const nb::gil_scoped_acquire acquired;
+    try {
+      return nb::cast<double>(metric(path));
+    } catch (const nb::python_error&) {
+      raised_ = std::current_exception();
+      throw Error("the metric raised an exception", Error::Kind::Interrupted);
+    }
+  };
+}
+
 bool Call::interrupted() {
   const nb::gil_scoped_acquire acquired;
   if (!raised_ && PyErr_CheckSignals() != 0) raised_ = std::make_exception_ptr(nb::python_error());

@@ -19,8 +19,8 @@ nanobind::str decoded(const std::string& name);
 Tensor to_tensor(nanobind::handle array);
 nanobind::tuple to_python(const std::string& name, const Tensor& tensor);
 
-/// Runs work without the GIL. What Python raises meanwhile, in a signal handler or in an iterator, stops the work as
-/// an interruption, and is raised again from run().
+/// Runs work without the GIL. What Python raises meanwhile, in a signal handler, an iterator or a metric, stops the
+/// work as an interruption, and is raised again from run().
 class Call {
  public:
   explicit Call(bool quiet);
@@ -29,6 +29,9 @@ class Call {
 
   /// None, a path, a list of arrays, an iterator of such lists, or a tuple of texts. `data` must outlive the work.
   Data to_data(nanobind::handle data);
+
+  /// None, or a function of a path. It must outlive the work.
+  Metric to_metric(nanobind::handle metric);
 
   /// `work` takes a Monitor, and must touch no Python object.
   template <class Work>

@@ -43,18 +43,23 @@ void make_recipe(Recipe* self, const std::optional<Path>& file, const std::strin
   new (self) Recipe(recipe_from_json(options, "options", base));
 }
 
-Result call_quantize(nb::handle model, nb::handle data, nb::handle eval_data, const Recipe& recipe, bool quiet) {
-  Call call(quiet);
-  return call.run([&, model = to_model(model), data = call.to_data(data), eval_data = call.to_data(eval_data)](
-                      const Monitor& monitor) { return quantize(model, data, recipe, eval_data, monitor); });
-}
+void save_recipe(const Result& result, const Path& path) { write_text(path, to_json(result.recipe())); }
 
-Result call_train(nb::handle model, nb::handle data, nb::handle eval_data, nb::handle labels, const Recipe& recipe,
-                  bool quiet) {
+Result call_quantize(nb::handle model, nb::handle data, nb::handle eval_data, nb::handle labels, nb::handle metric,
+                     const Recipe& recipe, bool quiet) {
   Call call(quiet);
   return call.run([&, model = to_model(model), data = call.to_data(data), eval_data = call.to_data(eval_data),
-                   labels = call.to_data(labels)](const Monitor& monitor) {
-    return train(model, data, recipe, eval_data, labels, monitor, quiet ? nullptr : show_epoch);
+                   task = Task{call.to_data(labels), call.to_metric(metric)}](const Monitor& monitor) {
+    return quantize(model, data, recipe, eval_data, monitor, task);
+  });
+}
+
+Result call_train(nb::handle model, nb::handle data, nb::handle eval_data, nb::handle labels, nb::handle metric,
+                  const Recipe& recipe, bool quiet) {
+  Call call(quiet);
+  return call.run([&, model = to_model(model), data = call.to_data(data), eval_data = call.to_data(eval_data),
+                   labels = call.to_data(labels), metric = call.to_metric(metric)](const Monitor& monitor) {
+    return train(model, data, recipe, eval_data, labels, monitor, quiet ? nullptr : show_epoch, metric);
   });
 }
 
@@ -65,10 +70,13 @@ size_t call_calibrate(nb::handle model, nb::handle data, const Path& output, con
   });
 }
 
-Report call_compare(nb::handle reference, nb::handle other, nb::handle data, const Recipe& recipe, bool quiet) {
+Report call_compare(nb::handle reference, nb::handle other, nb::handle data, nb::handle labels, nb::handle metric,
+                    const Recipe& recipe, bool quiet) {
   Call call(quiet);
-  return call.run([&, reference = to_model(reference), other = to_model(other), data = call.to_data(data)](
-                      const Monitor& monitor) { return compare(reference, other, data, recipe, monitor); });
+  return call.run([&, reference = to_model(reference), other = to_model(other), data = call.to_data(data),
+                   task = Task{call.to_data(labels), call.to_metric(metric)}](const Monitor& monitor) {
+    return compare(reference, other, data, recipe, monitor, task);
+  });
 }
 
 nb::list call_run(nb::handle model, nb::handle data, const Recipe& recipe, bool quiet) {
@@ -121,14 +129,15 @@ void add_commands(nb::module_& module) {
   nb::class_<Recipe>(module, "Recipe").def("__init__", &make_recipe, nb::arg().none(), nb::arg());
   nb::class_<Result>(module, "Result", "A quantized model that has not been saved yet.")
       .def_prop_ro("report", &Result::report)
+      .def("save_recipe", &save_recipe, nb::arg("path"), "Writes the options, with what a search chose.")
       .def("save", &Result::save, nb::arg("path"), nb::call_guard<nb::gil_scoped_release>(),
            "Replaces `path` atomically.");
 
-  module.def("quantize", &call_quantize, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
-  module.def("train", &call_train, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg(),
-             nb::arg());
+  const auto optional = nb::arg().none();
+  module.def("quantize", &call_quantize, nb::arg(), optional, optional, optional, optional, nb::arg(), nb::arg());
+  module.def("train", &call_train, nb::arg(), optional, optional, optional, optional, nb::arg(), nb::arg());
   module.def("calibrate", &call_calibrate, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
-  module.def("compare", &call_compare, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("compare", &call_compare, nb::arg(), nb::arg(), optional, optional, optional, nb::arg(), nb::arg());
   module.def("run", &call_run, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("inspect", &call_inspect);
   module.def("verify", &call_verify);

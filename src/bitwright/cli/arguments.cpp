@@ -16,6 +16,8 @@ using Command = Invocation::Command;
 constexpr const char* kData =
     "Samples: an .npz, .npy or .h5 file, text, a list of raw files, or a folder of arrays or images";
 
+constexpr const char* kLabels = "The samples' classes, for --max-drop: a CSV of file,label, an .npy or an .npz";
+
 /// One use of an option of the table.
 struct Setting {
   const Option* option;
@@ -98,6 +100,7 @@ class Parser {
     CLI::App* app = add_command(Command::Quantize, "quantize", "Quantize a model, and check the result",
                                 "model.onnx --data calib/ -o model.int8.onnx");
     add_quantizing(app, Option::Quantize);
+    add_path(app, "--labels", result_.labels, kLabels);
 
     app = add_command(Command::Train, "train", "Quantize a model, and train it to match the float one",
                       "model.onnx --data train/ --precision w4a8 -o model.w4a8.onnx");
@@ -118,6 +121,7 @@ class Parser {
     add_path(app, "OTHER", result_.other, "The model to judge")->required();
     add_path(app, "--params", result_.params, "The weights of FLOAT, if that is an MXNet model");
     add_path(app, "--data", result_.data, kData)->required();
+    add_path(app, "--labels", result_.labels, kLabels);
     add_options(app, Option::Compare);
 
     app = add_command(Command::Inspect, "inspect", "Show a model's inputs, outputs, ops, precisions and scales",

@@ -61,7 +61,7 @@ TEST(Arguments, WrongUsageSaysWhatToTry) {
   EXPECT_THROW(parse_arguments({}), Error);
   EXPECT_EQ(refusal("quantise m"), "2 unknown command 'quantise'; did you mean 'quantize'?");
   EXPECT_THAT(refusal("quantize m -o o --precison int8"), HasSubstr("did you mean '--precision'"));
-  EXPECT_THAT(refusal("quantize m -o o --min-snr 3"), HasSubstr("it belongs to compare"));
+  EXPECT_THAT(refusal("quantize m -o o --epochs 3"), HasSubstr("it belongs to train"));
   EXPECT_THAT(refusal("-q quantize m -o o"), HasSubstr("put -q after"));
   EXPECT_THAT(refusal("quantize m -o o --bgr=maybe"), HasSubstr("true or false"));
   EXPECT_THAT(refusal("quantize m"), HasSubstr("2 --output is required"));

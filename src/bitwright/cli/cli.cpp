@@ -52,7 +52,7 @@ Result result_of(const Invocation& call) {
   const Data data = data_at(call.data);
   const Data eval_data = data_at(call.eval_data);
   if (call.command == Command::Quantize)
-    return quantize(model_of(call), data, call.recipe, eval_data, monitor_for(call));
+    return quantize(model_of(call), data, call.recipe, eval_data, monitor_for(call), {data_at(call.labels)});
   return train(model_of(call), data, call.recipe, eval_data, data_at(call.labels), monitor_for(call),
                call.quiet ? nullptr : show_epoch);
 }
@@ -86,7 +86,8 @@ void calibrate_command(const Invocation& call) {
 
 void compare_command(const Invocation& call) {
   try {
-    const Report report = compare(model_of(call), call.other, data_at(call.data), call.recipe, monitor_for(call));
+    const Report report =
+        compare(model_of(call), call.other, data_at(call.data), call.recipe, monitor_for(call), {data_at(call.labels)});
     print(call, to_text(report));
   } catch (const Rejected& rejected) {
     print(call, to_text(rejected.report()));

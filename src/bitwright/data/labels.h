@@ -32,4 +32,10 @@ class Labels {
   std::unordered_map<std::string, size_t> places_;
 };
 
+/// Labels, and the output of the model whose class scores they are for.
+struct LabelledOutput {
+  std::string output;
+  Labels labels;
+};
+
 }  // namespace bitwright

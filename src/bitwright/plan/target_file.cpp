@@ -4,7 +4,7 @@
 
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
-#include "bitwright/plan/target.h"
+#include "bitwright/plan/costs.h"
 
 namespace bitwright {
 namespace {
@@ -210,9 +210,27 @@ void require_known_precisions(const Target& target) {
   }
 }
 
+Costs costs_of(const Json& target) {
+  const Json json = Fields(target, "the target").get("costs", Json::object());
+  Fields fields(json, "'costs'");
+  Costs costs;
+  costs.conversion = fields.get("conversion", costs.conversion);
+  costs.element = fields.get("element", costs.element);
+  costs.nodes = fields.get("nodes", costs.nodes);
+  costs.dense = fields.get("dense", costs.dense);
+  fields.finish();
+  std::vector<double> all{costs.conversion, costs.element};
+  for (const auto* times : {&costs.nodes, &costs.dense}) {
+    for (const auto& [name, time] : *times) all.push_back(time);
+  }
+  if (std::ranges::min(all) < 0 || std::ranges::max(all) > 1e6) throw error("the 'costs' must be from 0 to 1000000");
+  return costs;
+}
+
 Target target_of(const Json& json) {
   Fields fields(json, "the target");
   fields.find("version");
+  if (fields.find("costs") != nullptr) costs_of(json);
   Target target;
   target.name = fields.get<std::string>("name");
   target.description = fields.get<std::string>("description");
@@ -293,6 +311,8 @@ std::vector<std::string> builtin_targets() {
 }
 
 Target load_target(const std::string& name_or_path) { return load(name_or_path).second; }
+
+Costs load_costs(const std::string& name_or_path) { return costs_of(load(name_or_path).first); }
 
 std::string resolved_target_json(const std::string& name_or_path) {
   return load(name_or_path).first.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";

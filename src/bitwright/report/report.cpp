@@ -159,6 +159,29 @@ Lines training_lines(const std::optional<Training>& training) {
   return aligned(rows);
 }
 
+/// The first mix that was tried, and the chosen one or else the last.
+Lines search_lines(const std::optional<SearchReport>& search) {
+  if (!search || search->points.empty()) return {};
+  const std::vector<SearchPoint>& points = search->points;
+  const auto chosen = std::ranges::find_if(points, &SearchPoint::chosen);
+  const SearchPoint& shown = chosen != points.end() ? *chosen : points.back();
+  const auto cells = [](const SearchPoint& point) {
+    const char* verdict = point.met ? "met" : "missed";
+    return Lines{fmt::format("{} raised", point.raised.size()),
+                 size_text(point.size),
+                 point.snr_db ? fmt::format("{:.1f} dB", *point.snr_db) : "",
+                 point.flips ? fmt::format("{:.1f}% flips", *point.flips) : "",
+                 point.drop ? fmt::format("drop {:.3g}", *point.drop) : "",
+                 point.chosen ? "chosen" : verdict};
+  };
+  Lines lines = &shown == points.data() ? aligned({cells(shown)}) : aligned({cells(points[0]), cells(shown)});
+  Lines raised;
+  for (const std::string& rule : shown.raised) raised.push_back(shortened(rule));
+  if (points.size() > 1)
+    lines.push_back(fmt::format("{} mixes tried{}{}", points.size(), raised.empty() ? "" : "; ", join_some(raised)));
+  return lines;
+}
+
 }  // namespace
 
 std::string to_text(const Epoch& epoch) {
@@ -176,6 +199,7 @@ std::string to_text(const Report& report) {
       section("Outputs", output_lines(report.outputs)),
       section("Worst", harm_lines(report.layers)),
       fix_line(report.layers),
+      section("Search", search_lines(report.search)),
       section("Training", training_lines(report.training)),
       section("Samples", sample_lines(report)),
       section("Inputs", input_lines(report.input_ranges)),

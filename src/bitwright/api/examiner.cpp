@@ -1,0 +1,42 @@
+#include "bitwright/api/examiner.h"
+
+#include "bitwright/api/check.h"
+#include "bitwright/base/text.h"
+
+namespace bitwright {
+namespace {
+
+/// An integer output's share of wrong elements stands for its noise, so half of them is about 3 dB.
+double quality_db(const OutputReport& output) {
+  if (!output.finite) return -kIdenticalDb;
+  if (!output.has_signal) return kIdenticalDb;
+  return output.discrete ? -10 * std::log10(output.flips.value_or(0) / 100 + 1e-20) : output.worst_slice_snr_db;
+}
+
+}  // namespace
+
+Examiner::Examiner(const Job& job, const Scoring& scoring, const Samples& samples, double least_slice_db)
+    : job_(job), budget_(job.recipe, scoring, job.model, true), least_slice_db_(least_slice_db) {
+  if (samples.count == 0 || job.recipe.no_check) return;
+  reference_.emplace(load(job.model, job.original()), samples).record(job.original(), job.workers);
+}
+
+Standing Examiner::examine(const Graph& lowered) const {
+  const TemporaryFolder folder;
+  const OpenModel written = write_result(job_, lowered, folder);
+  if (!reference_) return budget_.weigh(written);
+  Standing standing = budget_.measure(written, load_result(job_, written), *reference_, job_.workers);
+  for (const OutputReport& output : standing.outputs) {
+    const double quality = quality_db(output);
+    standing.excess = std::max(standing.excess, std::pow(10, (least_slice_db_ - quality) / 10));
+    if (quality >= least_slice_db_) continue;
+    standing.misses.push_back(fmt::format("'{}'{} keeps only {:.1f} dB", output.name, output.worst_slice, quality));
+  }
+  return standing;
+}
+
+bool has_collapsed(const std::vector<OutputReport>& outputs) {
+  return std::ranges::any_of(outputs, [](const OutputReport& output) { return quality_db(output) < kCollapsedDb; });
+}
+
+}  // namespace bitwright

@@ -1,0 +1,25 @@
+// Results as a search sees them: written, read back, and run on held-out samples. Not installed.
+#pragma once
+
+#include "bitwright/api/budget.h"
+#include "bitwright/api/mixer.h"
+
+namespace bitwright {
+
+class Examiner {
+ public:
+  /// No output or slice of a result may have less than `least_slice_db`, whatever the budgets allow.
+  Examiner(const Job& job, const Scoring& scoring, const Samples& samples, double least_slice_db);
+
+  Standing examine(const Graph& lowered) const;
+
+ private:
+  const Job& job_;
+  Budget budget_;
+  double least_slice_db_;
+  std::optional<Reference> reference_;  ///< Absent if nothing is run.
+};
+
+bool has_collapsed(const std::vector<OutputReport>& outputs);
+
+}  // namespace bitwright
