@@ -68,8 +68,7 @@ class Search {
     for (Site& site : model_.sites) {
       const Rung own = site.rungs[0];
       std::erase_if(site.rungs, [&](const Rung& rung) {
-        return rung.read_bits != own.read_bits || rung.write_bits != own.write_bits ||
-               rung.weight_bits > std::max(own.weight_bits, 8);
+        return rung.write_bits != own.write_bits || rung.weight_bits > std::max(own.weight_bits, 8);
       });
     }
   }

@@ -151,7 +151,7 @@ class Climber {
   std::vector<Offer> offers_for(size_t index) {
     const Noise& noise = model_.noises[index];
     std::vector<Offer> offers;
-    for (const int bits : {8, 16, 32}) {
+    for (const int bits : {8, 9, 16, 32}) {
       Move move;
       for (const size_t site : sites_of(index)) {
         if (bits_at(noise, site, rung_of(site)) >= bits) continue;

@@ -31,8 +31,11 @@ double weight_count(const Graph& graph, const Node& node, const Traits& traits) 
 
 Rung rung_of(const Precision& precision, const Costs& costs, const Traits& traits, double weights) {
   const int held = precision.activations ? precision.activations->bits : precision.computes ? 16 : 32;
+  // Kernels for blocks of weights round their input in blocks too, which is about a bit finer than one range.
+  const bool in_blocks = held == 32 && traits.dense() && !precision.block_sizes.empty();
+  const int read = in_blocks ? 9 : held;
   return {.precision = precision.name,
-          .read_bits = precision.dynamic ? 8 : held,
+          .read_bits = precision.dynamic ? 8 : read,
           .write_bits = held,
           .weight_bits = weights > 0 ? precision.weights.bits : 32,
           .time = costs.time(precision, traits.dense()),
