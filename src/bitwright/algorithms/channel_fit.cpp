@@ -46,8 +46,11 @@ Channel centred(const Channel& c) {
 bool follows(const Channel& c) { return c.xy > 0 && c.xy * c.xy >= 0.5 * c.xx * c.yy; }
 
 /// A channel that has lost its signal keeps that as its error.
-Line line_of(const Channel& c, bool with_offset, float copies) {
-  if (c.xx == 0) return {.gain = 0};
+Line line_of(const Channel& c, int freedom, int count) {
+  const auto copies = static_cast<float>(count);
+  if ((count > 1 && !follows(centred(c))) || (freedom > 0 && c.xx == 0)) return {.gain = 0};
+  if (freedom == 0) return {.copies = copies};
+  const bool with_offset = freedom == 2;
   const Channel own = with_offset ? centred(c) : c;
   const double spread = own.xx > 0 && own.yy > 0 ? std::sqrt(own.yy / own.xx) : 1;
   const double gain = follows(own) ? spread : std::max(spread, 1.0);
@@ -63,12 +66,6 @@ double noise_of(const Channel& c, const Line& line) {
 }
 
 }  // namespace
-
-struct PairedSums::Candidate {
-  ChannelFit plain;  ///< It only leaves out twins.
-  ChannelFit fitted;
-  double share = 1;  ///< Of the difference, that the fitted one leaves.
-};
 
 PairedSums::PairedSums(const Shape& shape, std::span<const float> expected, std::span<const float> actual)
     : has_offsets_(shape.size() < 4) {
@@ -91,46 +88,28 @@ void PairedSums::merge(const PairedSums& later) {
   }
 }
 
-PairedSums::Candidate PairedSums::best(const std::vector<int>& copies) const {
-  Candidate best;
+ChannelFit PairedSums::fit(const std::vector<int>& copies, bool rescaled) const {
+  ChannelFit best;
   double least = std::numeric_limits<double>::infinity();
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
     const std::vector<Channel>& channels = axes_[axis];
-    Candidate own{.plain = {axis == 0, std::vector<Line>(channels.size())}};
-    double plain = 0;
-    for (size_t i = 0; i < channels.size(); ++i) {
-      if (copies.size() == channels.size() && copies[i] > 1) {
-        own.plain.lines[i] = {follows(centred(channels[i])) ? 1.0F : 0.0F, 0, static_cast<float>(copies[i])};
-      }
-      plain += noise_of(channels[i], own.plain.lines[i]);
-    }
-    own.fitted = own.plain;
-    double left = plain;
-    for (const int freedom : {1, 2}) {
-      const double count = channels[0].count;
-      if (count < 2 * freedom || channels.size() == 1 || (freedom == 2 && !has_offsets_)) continue;
-      ChannelFit fit = own.plain;
+    const int most = !rescaled || channels.size() == 1 ? 0 : has_offsets_ ? 2 : 1;
+    double left = std::numeric_limits<double>::infinity();
+    const double count = channels[0].count;
+    // No freedom, a gain, and a gain with an offset.
+    for (int freedom = 0; freedom <= most && 2 * freedom <= count; ++freedom) {
+      ChannelFit fit{axis == 0, std::vector<Line>(channels.size())};
       double noise = 0;
       for (size_t i = 0; i < channels.size(); ++i) {
-        if (fit.lines[i].gain != 0) fit.lines[i] = line_of(channels[i], freedom == 2, fit.lines[i].copies);
-        noise += noise_of(channels[i], fit.lines[i]) * count / (count - freedom);
+        fit.lines[i] = line_of(channels[i], freedom, copies.size() == channels.size() ? copies[i] : 1);
+        noise += noise_of(channels[i], fit.lines[i]) * count / std::max(count - freedom, 1.0);
       }
       if (noise >= kWorthwhile * left) continue;
-      own.fitted = std::move(fit);
-      own.share = (left = noise) / plain;
+      left = noise;
+      if (left < least) std::tie(best, least) = std::pair(std::move(fit), left);
     }
-    if (left < least) std::tie(best, least) = std::pair(std::move(own), left);
   }
   return best;
-}
-
-double PairedSums::gain_of_fitting(const std::vector<int>& copies) const {
-  return 1 / std::max(best(copies).share, 1e-12);
-}
-
-ChannelFit PairedSums::fit(const std::vector<int>& copies, bool rescaled) const {
-  Candidate own = best(copies);
-  return std::move(rescaled ? own.fitted : own.plain);
 }
 
 Range PairedSums::range(const ChannelFit& fit) const {

@@ -42,9 +42,8 @@ class PairedSums {
   void merge(const PairedSums& later);
   bool empty() const { return axes_.empty(); }
 
-  /// How many times smaller the difference between the models becomes with a line for each channel.
-  double gain_of_fitting(const std::vector<int>& copies) const;
-  /// Channels get their lines only if `rescaled`. A copy that does not follow the float model is left out.
+  /// Channels get lines only if `rescaled`, and those explain much.
+  /// A copy that does not follow the float model is left out.
   ChannelFit fit(const std::vector<int>& copies, bool rescaled) const;
   /// Of the float model's values, after the fit.
   Range range(const ChannelFit& fit) const;
@@ -60,9 +59,6 @@ class PairedSums {
   };
 
  private:
-  struct Candidate;
-  Candidate best(const std::vector<int>& copies) const;
-
   /// By the last axis, and for more than two axes by axis 1. One whose size has varied has a single channel.
   std::vector<std::vector<Channel>> axes_;
   bool has_offsets_ = false;  ///< Only what dense layers read is ever centred, and images are not.

@@ -14,8 +14,6 @@ constexpr size_t kBins = 64;
 /// The products that one stage may spend, unless its fewest runs take more. Counting them keeps the result the same on
 /// every machine.
 constexpr double kWork = 2e11;
-/// In a file whose channels were rescaled, fitting them shrinks some tensor's difference at least this many times.
-constexpr double kRescaled = 10;
 /// What float32 arithmetic alone may leave.
 constexpr double kExactDb = 100;
 
@@ -133,10 +131,8 @@ class Analysis {
         for (size_t i = 0; i < own.size(); ++i) sums[i].merge(own[i]);
       };
     });
-    bool rescaled = false;
-    for (size_t i = 0; i < sums.size(); ++i) rescaled |= sums[i].gain_of_fitting(pairs_[i].copies) >= kRescaled;
     for (size_t i = 0; i < sums.size(); ++i) {
-      fits_.push_back(sums[i].fit(pairs_[i].copies, rescaled));
+      fits_.push_back(sums[i].fit(pairs_[i].copies, pairs_[i].may_be_rescaled));
       ranges_.push_back(sums[i].range(fits_[i]));
     }
   }

@@ -1,11 +1,10 @@
 #include "bitwright/algorithms/layer_pairs.h"
 
 #include <array>
-#include <numeric>
 #include <set>
 #include <unordered_map>
 
-#include "bitwright/base/hash.h"
+#include "bitwright/algorithms/weight_rows.h"
 #include "bitwright/ir/uses.h"
 #include "bitwright/plan/apply.h"
 #include "bitwright/plan/plan.h"
@@ -60,48 +59,13 @@ struct Side {
     return clamps(next(id)) && !clamps(id) ? next(id) : id;
   }
 
-  /// Real numbers; no tensor for a node without a weight.
-  Tensor weight(NodeId id) const {
-    const int slot = traits[id].find(Role::Weight);
-    if (slot < 0 || graph.constant(graph.nodes[id].input(slot)) == nullptr) return {};
-    const Value& value = graph.values[graph.nodes[id].inputs[slot]];
-    return value.encoding ? dequantize(value.data, *value.encoding) : value.data.cast(DType::Float32);
-  }
-
-  /// The weight with a row per output channel, whatever its layout. Empty if it is no matrix.
-  std::vector<float> rows(NodeId id) const {
-    const Tensor data = weight(id);
-    if (!data || traits[id].weight_order.empty()) return {};
-    return data.transposed(traits[id].weight_order).to_vector<float>();
-  }
+  WeightRows rows(NodeId id) const { return {graph, graph.nodes[id], traits[id]}; }
 
   const Graph& graph;
   Uses uses;
   std::vector<bool> fixed;  ///< By value: it follows from constants alone.
   std::vector<Traits> traits;
 };
-
-double cosine(const std::vector<float>& a, const std::vector<float>& b) {
-  if (a.size() != b.size()) return -1;
-  const auto dot = [](const auto& x, const auto& y) { return std::inner_product(x.begin(), x.end(), y.begin(), 0.0); };
-  const double scale = std::sqrt(dot(a, a) * dot(b, b));
-  return scale > 0 ? dot(a, b) / scale : 0;
-}
-
-std::vector<int> copies_of(std::span<const float> rows, size_t count) {
-  if (rows.empty() || count == 0) return {};
-  const size_t width = rows.size() / count;
-  std::vector<int> copies(count, 1);
-  std::unordered_map<uint64_t, std::vector<size_t>> alike;
-  for (size_t i = 0; i < count; ++i) {
-    const auto row = rows.subspan(i * width, width);
-    if (std::ranges::count(row, 0.0F) < std::ssize(row)) alike[hashed(1, std::as_bytes(row))].push_back(i);
-  }
-  for (const auto& [hash, same] : alike) {
-    for (const size_t i : same) copies[i] = static_cast<int>(same.size());
-  }
-  return copies;
-}
 
 class Matcher {
  public:
@@ -131,7 +95,10 @@ class Matcher {
       // What the float model lacks, such as a conversion or a smoothing factor, stands for what it reads.
       match == kNone ? void(origins_[own_.output(id)] = origins_[inputs[0]]) : pair(id, match);
     }
-    for (size_t i = 0; i < pairs_.size(); ++i) find_readers(pairs_[i], results_[i]);
+    for (size_t i = 0; i < pairs_.size(); ++i) {
+      find_readers(pairs_[i], results_[i]);
+      pairs_[i].may_be_rescaled &= any_changed_;
+    }
     return std::move(pairs_);
   }
 
@@ -184,8 +151,8 @@ class Matcher {
       if (theirs.size() == inputs.size() && std::ranges::all_of(inputs, reads)) candidates.push_back(use.node);
     }
     if (candidates.size() < 2) return candidates.empty() ? kNone : candidates[0];
-    const std::vector<float> rows = own_.rows(id);
-    return std::ranges::max(candidates, {}, [&](NodeId match) { return cosine(rows, float_.rows(match)); });
+    const WeightRows rows = own_.rows(id);
+    return std::ranges::max(candidates, {}, [&](NodeId match) { return rows.likeness(float_.rows(match)); });
   }
 
   void pair(NodeId id, NodeId match) {
@@ -214,6 +181,10 @@ class Matcher {
     pair_of_[match] = pairs_.size();
     const bool convolves = !traits.window.kernel.empty();
     const int64_t depth = traits.input_channels / traits.groups;
+    const WeightRows rows = own_.rows(id);
+    const std::vector<bool> changed = rows.changed_from(float_.rows(match));
+    const bool has_changed = std::ranges::count(changed, true) > 0;
+    any_changed_ |= has_changed;
     pairs_.push_back({.label = float_.graph.label(float_.graph.nodes[match]),
                       .precision = precision,
                       .float_value = float_.graph.values[results_.back()].name,
@@ -221,7 +192,8 @@ class Matcher {
                       .encoding = result.encoding,
                       .clamp = float_.traits[float_end].clamp,
                       .products = convolves ? traits.window.width() : depth,
-                      .copies = copies_of(own_.rows(id), traits.output_channels)});
+                      .may_be_rescaled = (has_changed || changed.empty()) && !float_.uses.returned(results_.back()),
+                      .copies = rows.copies(changed)});
   }
 
   void find_readers(LayerPair& pair, ValueId result) const {
@@ -253,6 +225,7 @@ class Matcher {
   std::vector<LayerPair> pairs_;
   std::vector<ValueId> results_;  ///< By pair, in the float model.
   std::unordered_map<NodeId, size_t> pair_of_;
+  bool any_changed_ = false;  ///< Whether more than rounding was done to some layer's weights.
 };
 
 }  // namespace

@@ -20,8 +20,9 @@ struct LayerPair {
   std::optional<Encoding> encoding;  ///< Of the result.
   Range clamp = Range::unbounded();  ///< What the float model limits the result to.
   int64_t products = 0;              ///< How many it sums for one element.
-  /// By output channel: how many have its weights, as after plan/spare_channels.h. May be empty.
-  std::vector<int> copies;
+  /// Whether the weights leave room for factors by channel (see channel_fit.h). If not, such a factor is an error.
+  bool may_be_rescaled = false;
+  std::vector<int> copies;         ///< By output channel, as WeightRows counts them. May be empty.
   std::vector<size_t> readers;     ///< The pairs that read the result.
   std::vector<std::string> moves;  ///< The float model's nodes through which they do.
 };

@@ -16,14 +16,17 @@
 namespace bitwright {
 namespace {
 
-/// Between two moves of codes a file names no scale.
-void follow_bare_codes(Graph& graph, const Format& format) {
+/// A node that passes codes on names no scale for its output, nor for a constant among them, such as its padding.
+void follow_bare_codes(Graph& graph) {
   for (const Node& node : graph.nodes) {
-    if (node.input(0) == kNone || format.traits(graph, node).kind != OpKind::Move) continue;
+    if (node.input(0) == kNone || !graph.values[node.inputs[0]].encoding || !node.bodies().empty()) continue;
     const Value& from = graph.values[node.inputs[0]];
-    for (const ValueId id : node.outputs) {
-      if (id == kNone || !from.encoding || graph.values[id].encoding) continue;
-      if (graph.values[id].dtype == from.dtype) graph.values[id].encoding = from.encoding;
+    if (bits_of(from.dtype) > 16) continue;
+    for (const auto* ids : {&node.inputs, &node.outputs}) {
+      for (const ValueId id : *ids) {
+        if (id == kNone || graph.values[id].encoding || graph.values[id].dtype != from.dtype) continue;
+        graph.values[id].encoding = from.encoding;
+      }
     }
   }
 }
@@ -61,7 +64,7 @@ void round_to(const Encoding& encoding, const Probed& probed) {
 
 Graph float32_view(TypedModel model, std::map<std::string, DType>* halves) {
   Graph& graph = model.graph;
-  follow_bare_codes(graph, *model.format);
+  follow_bare_codes(graph);
   for (Value& value : graph.values) {
     if (!value.encoding) continue;
     if (value.data) value.set_data(dequantize(value.data, *value.encoding));
