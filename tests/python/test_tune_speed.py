@@ -27,6 +27,17 @@ def test_the_recipe_repeats_the_choice_without_timing(tmp_path):
     assert "speed" not in " ".join(job.report["notes"] + job.report["warnings"])
 
 
+def test_a_tuned_result_meets_its_budget(tmp_path):
+    recipe = tmp_path / "recipe.json"
+    job = Job(tmp_path, residual_net())
+    budget = job.quantize().report["outputs"][0]["snr_db"] - 1
+    job.quantize("--tune-speed", "--min-snr", budget, "--save-recipe", recipe)
+    tuned = job.out.read_bytes()
+    assert job.snr() >= budget
+    assert "speed" in " ".join(job.report["notes"] + job.report["warnings"])
+    assert job.quantize("--recipe", recipe).out.read_bytes() == tuned
+
+
 def convolution():
     net = Net()
     operands = [net.input([1, 8, 8, 16], name="x"), net.weights(16, 3, 3, 16), net.weights(16)]

@@ -11,6 +11,7 @@
 
 #include "bitwright/algorithms/fidelity.h"
 #include "bitwright/algorithms/reference.h"
+#include "bitwright/algorithms/time_ratio.h"
 #include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 
@@ -120,26 +121,50 @@ double working_ms() {
   return is_fine ? thread_ms() : std::chrono::duration<double, std::milli>(Clock::now().time_since_epoch()).count();
 }
 
-}  // namespace
-
-std::vector<double> best_times(const std::vector<const LoadedModel*>& models, const std::vector<Value>& sample_inputs,
-                               const Sample& sample, const Workers& workers) {
+/// Each model's times in milliseconds, of runs in turns for about half a second.
+std::vector<std::vector<double>> times_in_turns(const std::vector<const LoadedModel*>& models,
+                                                const std::vector<Value>& sample_inputs, const Sample& sample,
+                                                const Workers& workers) {
   constexpr int kMostRounds = 200;
   constexpr double kLongRun = 1000;  // A shorter first run is repeated, as it also pays for allocations.
   const auto deadline = Clock::now() + std::chrono::milliseconds(500);
-  std::vector<double> best(models.size(), std::numeric_limits<double>::infinity());
+  std::vector<std::vector<double>> times(models.size());
   for (int round = 0; round < kMostRounds; ++round) {
     for (size_t i = 0; i < models.size(); ++i) {
       workers.report("Timing", round, 0);
       const std::vector<Tensor> inputs = inputs_for(*models[i], sample_inputs, sample);
       const double start = working_ms();
       models[i]->runner->run(inputs);
-      best[i] = std::min(best[i], working_ms() - start);
+      times[i].push_back(working_ms() - start);
     }
-    if (Clock::now() >= deadline && (round > 0 || std::ranges::min(best) > kLongRun)) break;
+    if (Clock::now() >= deadline && (round > 0 || std::ranges::min(times)[0] > kLongRun)) break;
   }
   workers.report("Timing", 1, 1);
+  return times;
+}
+
+/// The first pair counts only if it is alone.
+double median_ratio(const std::vector<double>& times, const std::vector<double>& rivals) {
+  std::vector<double> ratios;
+  std::ranges::transform(times, rivals, std::back_inserter(ratios), std::divides{});
+  if (ratios.size() > 1) ratios.erase(ratios.begin());
+  std::ranges::sort(ratios);
+  return ratios[ratios.size() / 2];
+}
+
+}  // namespace
+
+std::vector<double> best_times(const std::vector<const LoadedModel*>& models, const std::vector<Value>& sample_inputs,
+                               const Sample& sample, const Workers& workers) {
+  std::vector<double> best;
+  for (const auto& own : times_in_turns(models, sample_inputs, sample, workers)) best.push_back(std::ranges::min(own));
   return best;
+}
+
+double time_ratio(const LoadedModel& model, const LoadedModel& rival, const std::vector<Value>& sample_inputs,
+                  const Sample& sample, const Workers& workers) {
+  const auto times = times_in_turns({&model, &rival}, sample_inputs, sample, workers);
+  return median_ratio(times[0], times[1]);
 }
 
 std::vector<Tensor> run_real(const LoadedModel& model, const std::vector<Value>& sample_inputs, const Sample& sample) {
@@ -155,8 +180,9 @@ std::vector<OutputReport> compare_outputs(const LoadedModel& reference, const Lo
 
 Speed compare_speed(const LoadedModel& reference, const LoadedModel& other, const Sample& sample,
                     const Workers& workers) {
-  const std::vector<double> best = best_times({&reference, &other}, reference.inputs, sample, workers);
-  return {best[0], best[1]};
+  const auto times = times_in_turns({&reference, &other}, reference.inputs, sample, workers);
+  const double best = std::ranges::min(times[0]);
+  return {best, best * median_ratio(times[1], times[0])};
 }
 
 bool is_large(const Graph& graph) {

@@ -64,7 +64,10 @@ Built Mixer::build_from(Planned planned, const Mix& mix, bool keep_candidate, co
                       ? onnx_format::with_run_time_weights(job.format().lower(typed, job.target), typed, floats)
                       : job.format().lower(std::move(typed), job.target);
   // Preparing and smoothing only serve quantizing, and may cost time.
-  if (!mix.empty() && plan.quantizers.empty() && !slow_step) lowered = job.original();
+  if (!mix.empty() && plan.quantizers.empty() && !slow_step) {
+    lowered = job.original();
+    job.report.notes.erase(job.report.notes.begin(), job.report.notes.begin() + std::ssize(before.notes));
+  }
   return {mix,
           std::move(plan),
           std::move(lowered),

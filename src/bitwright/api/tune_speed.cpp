@@ -1,6 +1,7 @@
 #include "bitwright/api/tune_speed.h"
 
 #include "bitwright/algorithms/fastest_mix.h"
+#include "bitwright/algorithms/time_ratio.h"
 #include "bitwright/api/refine.h"
 #include "bitwright/base/text.h"
 #include "bitwright/plan/forms.h"
@@ -91,17 +92,10 @@ void require_tunable(const Job& job, const SampleSplit& samples) {
 
 Mix tune_speed(Job& job, const Planned& draft, const Mix& mix, const SampleSplit& samples, Stopwatch stopwatch) {
   if (!stopwatch) {
-    stopwatch = [&, sample = samples.evaluation().read(0), inputs = input_values(job.original())](const Timed& before,
-                                                                                                  const Timed& after) {
-      const std::vector<double> best = best_times({&before.loaded, &after.loaded}, inputs, sample, job.workers);
-      return Speed{best[0], best[1]};
+    stopwatch = [&job, sample = samples.evaluation().read(0)](const Timed& model, const Timed& rival) {
+      return time_ratio(model.loaded, rival.loaded, input_values(job.original()), sample, job.workers);
     };
   }
-  const auto ratio = [&](const Timed& own, const Timed& rival) {
-    const Speed speed = stopwatch(rival, own);
-    return speed.after_ms / speed.before_ms;
-  };
-
   Trials trials(job, draft, mix, samples.calibration());
   std::vector<Decision> decisions = trials.plan({}).plan.decisions;
   NodeSet free;
@@ -122,13 +116,13 @@ Mix tune_speed(Job& job, const Planned& draft, const Mix& mix, const SampleSplit
       fastest_mix(regions_of(draft.graph, job.format(), decisions), [&](const NodeSet& own, const NodeSet& rival) {
         trials.keep_only(own, rival);
         const Timed* trial = trials.get(own);
-        return trial != nullptr ? ratio(*trial, *trials.get(rival)) : std::numeric_limits<double>::infinity();
+        return trial != nullptr ? stopwatch(*trial, *trials.get(rival)) : std::numeric_limits<double>::infinity();
       });
 
   trials.keep_only(floats, floats);
   const Timed original = timed(job.model, job.original());
   const std::string runtime = original.loaded.runner->runtime();
-  if (floats != free && is_under(1 / kLeastGainOverFloat, [&] { return ratio(*trials.get(floats), original); })) {
+  if (floats != free && is_under(1 / kLeastGainOverFloat, [&] { return stopwatch(*trials.get(floats), original); })) {
     job.report.notes.push_back(fmt::format("--tune-speed timed {} mixes, and left {} of {} in float", trials.count(),
                                            floats.size(), counted(free.size(), "node")));
   } else if (job.recipe.max_size && trials.get(free) == nullptr) {

@@ -11,8 +11,8 @@ struct Timed {
   LoadedModel loaded;
 };
 
-/// Empty for the real clock.
-using Stopwatch = std::function<Speed(const Timed& before, const Timed& after)>;
+/// A model's time over its rival's. Empty for the real clock.
+using Stopwatch = std::function<double(const Timed& model, const Timed& rival)>;
 
 /// Throws now if the job asks for tuning, and nothing could be timed or left in float.
 void require_tunable(const Job& job, const SampleSplit& samples);

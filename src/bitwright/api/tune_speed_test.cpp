@@ -40,7 +40,7 @@ class TuneSpeed : public testing::Test {
     const SampleSplit samples(job, data, {});
     const Planned draft = draft_plan(job, samples.calibration());
     const Mix mix = tune_speed(job, draft, mix_of(job, draft.graph, draft.choices), samples,
-                               [&](const Timed& a, const Timed& b) { return Speed{cost(a.typed), cost(b.typed)}; });
+                               [&](const Timed& a, const Timed& b) { return cost(a.typed) / cost(b.typed); });
     report = job.report;
     return to_rules(mix, draft.graph);
   }

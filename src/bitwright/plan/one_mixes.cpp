@@ -101,7 +101,8 @@ std::vector<double> visq_errors(const Graph& graph, const Path& file) {
   const std::string text = read_text(file);
   std::map<std::string, double> by_name;
   try {
-    nlohmann::json::parse(text).at("error").at(0).get_to(by_name);
+    const auto root = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    root.at("error").at(0).get_to(by_name);
   } catch (const nlohmann::json::exception&) {
     throw error(R"({}: it is not a file of visq, which has the form {{"error": [{{"LAYER": 0.5}}]}})", file.string());
   }
