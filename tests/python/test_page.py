@@ -143,6 +143,13 @@ def test_training_has_its_curves(page, path, model, samples):
     assert lengths[:3] == [3, 4, 4]  # Epoch 0 has no training loss.
 
 
+def test_a_search_lists_its_tries(page, path, model, samples):
+    points = bitwright.quantize(model, samples, min_snr=41, keep_failed=True, report=path).report.search.points
+    page.open(path)
+    assert page.texts("#search td[data-title=SNR]") == [f"{point.snr_db:.1f} dB" for point in points]
+    assert len(points) > 1
+
+
 def test_a_search_shows_its_choice_against_the_budget(page, path, model):
     bitwright.quantize(model, report=path)
     point = {"flips": None, "drop": None, "met": True, "chosen": False}

@@ -83,10 +83,12 @@ class Plot {
     if (value == null || value < low || value > high) return null;
     const [x1, x2] = axis === "x" ? [this.x(value), this.x(value)] : [this.left, this.right];
     const [y1, y2] = axis === "x" ? [this.top, this.bottom] : [this.y(value), this.y(value)];
-    const [x, anchor] = x1 > (this.left + this.right) / 2 ? [x1 - 5, "end"] : [x1 + 5, "start"];
+    const middle = (this.left + this.right) / 2;
+    const beside = x1 > middle ? { x: x1 - 5, "text-anchor": "end" } : { x: x1 + 5 };
+    const place = axis === "x" ? { ...beside, y: y1 + 12 } : { x: middle, y: y1 - 5, "text-anchor": "middle" };
     return [
       shape("line", { class: `rule ${tone}`, x1, x2, y1, y2 }),
-      shape("text", { class: `label ${tone}`, x, y: axis === "x" ? y1 + 12 : y1 - 5, "text-anchor": anchor }, label),
+      shape("text", { class: `label ${tone}`, ...place }, label),
     ];
   }
 

@@ -53,7 +53,7 @@ function harmSection(layers, show) {
                  table(columns, harmful.slice(0, MOST_HARMFUL)));
 }
 
-/** Gives the section, which starts with the most harmful layer, and a function that turns to another. */
+/** Gives the section, which starts with the worst layer that has a range, and a function that turns to another. */
 function distributionView(layers) {
   const measured = layers.filter((layer) => layer.distribution);
   if (measured.length === 0) return [null, () => {}];
@@ -67,7 +67,7 @@ function distributionView(layers) {
     fill(holder, histogram(layer.distribution, layer.range, 210));
   };
   picker.onchange = () => turnTo(measured[picker.selectedIndex]);
-  const harm = (layer) => layer.harm_snr_db ?? Infinity;
+  const harm = (layer) => (layer.range ? (layer.harm_snr_db ?? IDENTICAL_DB) : Infinity);
   turnTo(measured.reduce((worst, layer) => (harm(layer) < harm(worst) ? layer : worst)));
   const show = (layer) => {
     if (!layer.distribution) return;

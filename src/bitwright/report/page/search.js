@@ -16,7 +16,7 @@ function budgetText(budget) {
 
 function outcomeOf(point) {
   if (point.chosen) return ["good", "chosen"];
-  return point.met ? ["accent", "within the budget"] : ["neutral", "outside the budget"];
+  return point.met ? ["accent", "met"] : ["neutral", "missed"];
 }
 
 function tradeOffChart({ budget, points: tried }, measure, cost) {
@@ -65,7 +65,7 @@ function searchSection({ search }) {
     { title: "Raised", kind: "wide", cell: raisedCell },
   ];
   const limits = budgetText(budget);
-  return section("search", "The search", limits && `Budget: ${limits}`,
+  return section("search", "The search", limits && `Budget: ${limits}. To meet it, a try must keep a margin for fresh data.`,
                  measure && el("div.pair", costs.map((cost) => tradeOffChart(search, measure, cost))),
                  table(columns, points));
 }

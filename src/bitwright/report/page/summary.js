@@ -54,8 +54,8 @@ function samplesTile(report) {
     [report.calibration_samples, "calibrate"],
     [report.evaluation_samples, "check"],
   ];
-  const detail = uses.filter(([count]) => count > 0).map(([count, use]) => `${countText(count)} to ${use}`);
-  return tile("Samples", countText(report.samples), detail.join(", "));
+  const detail = uses.filter(([count]) => count > 0).map(([count, use]) => [countText(count), "to", use]);
+  return tile("Samples", countText(report.samples), detail.map((words) => words.join("\u00a0")).join(", "));
 }
 
 function summaryTiles(report) {
