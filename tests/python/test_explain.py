@@ -3,12 +3,13 @@
 import json
 import shlex
 
-import bitwright
 import numpy as np
 import onnx
 import pytest
 from nets import Job, command, net, normal, outputs, residual_net, snr
 from onnxruntime import quantization
+
+import bitwright
 
 LAYERS = ["stem", "middle", "skip", "last", "head"]
 
