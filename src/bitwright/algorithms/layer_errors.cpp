@@ -61,6 +61,19 @@ float error_of(float actual, float expected, const Line& line) {
   return line.gain != 0 && std::isfinite(expected) ? (actual - line.offset) / line.gain - expected : 0;
 }
 
+/// `sums` are by output.
+void add_differences(std::vector<Energy>& sums, const DisturbedRuns::Outputs& exact,
+                     const DisturbedRuns::Outputs& disturbed) {
+  sums.resize(exact.size());
+  for (size_t output = 0; output < exact.size(); ++output) {
+    if (exact[output].size() != disturbed[output].size()) continue;
+    for (size_t i = 0; i < exact[output].size(); ++i) {
+      const double value = exact[output][i];
+      sums[output] += {.signal = value * value, .noise = std::pow(disturbed[output][i] - value, 2)};
+    }
+  }
+}
+
 class Analysis {
  public:
   Analysis(const TypedModel& original, const TypedModel& quantized, const std::vector<LayerPair>& pairs,
@@ -195,9 +208,9 @@ class Analysis {
     return {report, tally.unrounded_noise < tally.own.noise / 2};
   }
 
-  /// For each group of pairs, the outputs' relative error when the float model gets just their errors.
+  /// For each group of pairs, the worst output's relative error when the float model gets just their errors.
   std::vector<double> harm_of(const Groups& groups) const {
-    std::vector<double> harm(groups.size());
+    std::vector<std::vector<Energy>> sums(groups.size());
     const size_t count = std::min(affordable(groups.size(), 1, 16), count_);
     for (size_t index = 0; index < count; ++index) {
       const Sample sample = samples_.read(index);
@@ -211,9 +224,16 @@ class Analysis {
               if (errors[i].size() != values.size() || !std::ranges::binary_search(groups[group], i)) return;
               std::ranges::transform(values, errors[i], result.begin(), std::plus{});
             });
-        harm[group] += worst_relative_error(exact, disturbed) / static_cast<double>(count);
+        add_differences(sums[group], exact, disturbed);
       });
       workers_.report("Weighing layers", index + 1, count);
+    }
+    std::vector<double> harm(groups.size());
+    for (size_t group = 0; group < groups.size(); ++group) {
+      for (const Energy& output : sums[group]) {
+        if (std::isfinite(output.noise / output.signal))
+          harm[group] = std::max(harm[group], output.noise / output.signal);
+      }
     }
     return harm;
   }

@@ -1,5 +1,6 @@
 #include "bitwright/algorithms/rounded_runs.h"
 
+#include <set>
 #include <unordered_map>
 
 #include "bitwright/algorithms/calibrate.h"
@@ -100,9 +101,14 @@ RoundedRuns::RoundedRuns(const TypedModel& quantized, const std::vector<LayerPai
     stops[pairs[i].quantized_value].pair = i;
     stops[pairs[i].quantized_value].clamp = pairs[i].clamp;
   }
+  std::set<BodyId> scanned;
+  for (const Node& node : view.nodes) {
+    if (node.is("Scan")) std::ranges::copy(node.bodies(), std::inserter(scanned, scanned.end()));
+  }
   SessionOptions options{.in_line = true};
   for (const ValueId id : computed_values(view, [&](const std::string& name) { return stops.contains(name); })) {
-    if (view.values[id].dtype != DType::Float32) continue;
+    // A Scan needs the shapes in its body, which a probe hides.
+    if (view.values[id].dtype != DType::Float32 || scanned.contains(view.values[id].body)) continue;
     options.probes.push_back(id);
     stops_.push_back(stops.at(view.values[id].name));
   }
