@@ -1,7 +1,6 @@
 #include "bitwright/algorithms/fine_tune.h"
 
 #include <cmath>
-#include <numbers>
 
 #include "bitwright/algorithms/fidelity.h"
 #include "bitwright/base/random.h"
@@ -11,7 +10,6 @@
 namespace bitwright {
 namespace {
 
-constexpr double kWarmUpShare = 0.05;
 /// The other rates, for a rate of one code.
 constexpr float kScaleRate = 0.2F;
 constexpr float kBiasRate = 20;
@@ -21,10 +19,8 @@ constexpr double kCoarseDb = 20;
 /// Without a push, a code whose best value lies between two integers would keep jumping from one to the other.
 constexpr float kLastPush = 0.1F;
 
-/// A linear rise, and then half a cosine down to zero, where the codes come to rest.
 Rates rates_at(double progress, float peak, double first_db) {
-  const double share = std::min(progress / kWarmUpShare, 1.0) * (1 + std::cos(std::numbers::pi * progress)) / 2;
-  const float rate = peak * static_cast<float>(share);
+  const float rate = peak * rate_share(progress);
   const float gentle = rate * static_cast<float>(std::min(std::pow(10, (kCoarseDb - first_db) / 20), 1.0));
   return {.codes = rate,
           .scales = gentle * kScaleRate,

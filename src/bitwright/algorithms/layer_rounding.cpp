@@ -17,10 +17,11 @@ std::vector<int> inverse(const std::vector<int>& order) {
 
 }  // namespace
 
-LayerRounding::LayerRounding(const Tensor& weight, const Traits& traits, Quantizer& quantizer)
+LayerRounding::LayerRounding(const Tensor& weight, const Traits& traits, Quantizer& quantizer, bool thorough)
     : traits_(traits),
       encoding_(quantizer.encoding),
       pair_limit_(quantizer.pair_limit),
+      thorough_(thorough),
       rows_(weight.shape()[traits.weight_axis]),
       columns_(weight.size() / rows_),
       shared_(encoding_.scheme.granularity.per_tensor()),
@@ -79,7 +80,7 @@ std::vector<float> LayerRounding::round_group(int64_t group, std::vector<float> 
     for (size_t t = 0; t < trials.size(); ++t) copies.insert(copies.end(), row(r).begin(), row(r).end());
   }
   const std::span<float> tried = copies.empty() ? std::span(row(first).data(), group_rows() * columns_) : copies;
-  const std::vector<float> losses = round_second_order(tried, std::move(moments), grid, damping);
+  const std::vector<float> losses = round_second_order(tried, std::move(moments), grid, damping, thorough_);
 
   std::vector<float> lost;
   for (int64_t i = 0; i < group_rows(); ++i) {
@@ -112,12 +113,18 @@ int64_t LayerRounding::index(int64_t r, int64_t b) const {
 /// to find: each trial moves a typical weight by a good part of a step.
 std::vector<float> LayerRounding::scale_trials() const {
   constexpr size_t kMostWeights = 1U << 20U;
-  if (shared_ || blocks_ > 1 || values_.size() > kMostWeights) return {1};
-  const auto count = std::clamp<int64_t>(2048 / length_, 1, 32);
+  constexpr size_t kMostCopied = 1U << 25U;
+  if (shared_ || blocks_ > 1) return {1};
   const bool few_bits = encoding_.scheme.bits < 7;
+  int64_t count = values_.size() > kMostWeights ? 1 : std::clamp<int64_t>(2048 / length_, 1, 32);
+  float spacing = 1.0F / 64;  // in octaves
+  if (thorough_) {
+    count = std::clamp<int64_t>(static_cast<int64_t>(kMostCopied / values_.size()), 1, 32);
+    spacing = std::min(1.0F / static_cast<float>(count), 0.1F);
+  }
   std::vector<float> trials;
   for (int64_t t = 0; t < count; ++t) {
-    trials.push_back(few_bits ? std::exp2(static_cast<float>(2 * t + 1 - count) / 128)
+    trials.push_back(few_bits ? std::exp2(static_cast<float>(2 * t + 1 - count) / 2 * spacing)
                               : 1 + static_cast<float>(t) / 200);
   }
   return trials;

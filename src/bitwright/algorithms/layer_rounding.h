@@ -8,7 +8,8 @@ namespace bitwright {
 /// One layer's weights as a row-major matrix, on their way to the grid. It refines the quantizer's scales in place.
 class LayerRounding {
  public:
-  LayerRounding(const Tensor& weight, const Traits& traits, Quantizer& quantizer);
+  /// A `thorough` one tries many more scales, and polishes its codes.
+  LayerRounding(const Tensor& weight, const Traits& traits, Quantizer& quantizer, bool thorough);
 
   int bits() const { return encoding_.scheme.bits; }
 
@@ -34,6 +35,7 @@ class LayerRounding {
   const Traits& traits_;
   Encoding& encoding_;
   int pair_limit_;
+  bool thorough_;
   int64_t rows_;
   int64_t columns_;
   bool shared_;

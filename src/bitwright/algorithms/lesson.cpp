@@ -19,20 +19,7 @@ constexpr int64_t kMostStackedElements = 1 << 18;
 
 /// The places of the float outputs whose size does not depend on the numbers that the model computes.
 std::vector<size_t> learnable_outputs(const Graph& graph, const std::vector<Tensor>& outputs) {
-  std::vector<bool> rounded(graph.values.size());  // follows a layer
-  std::vector<bool> selected(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    const auto reads = [&](const std::vector<bool>& marked) {
-      return std::ranges::any_of(node.inputs, [&](ValueId id) { return id != kNone && marked[id]; });
-    };
-    const bool is_layer = node.is("Conv") || node.is("Gemm") || node.is("MatMul");
-    const bool selects = node.is("NonMaxSuppression") || node.is("NonZero") || node.is("Compress") || node.is("Unique");
-    for (const ValueId id : node.outputs) {
-      if (id == kNone) continue;
-      rounded[id] = is_layer || (reads(rounded) && !node.is("Shape"));
-      selected[id] = reads(selected) || (selects && reads(rounded));
-    }
-  }
+  const std::vector<bool> selected = after_selection(graph);
   std::vector<size_t> places;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const bool has_numbers = outputs[i].dtype() == DType::Float32 && outputs[i].size() > 0;
@@ -44,12 +31,6 @@ std::vector<size_t> learnable_outputs(const Graph& graph, const std::vector<Tens
         "model before that with --outputs");
   }
   return places;
-}
-
-double mean_square(const Tensor& tensor) {
-  double sum = 0;
-  for (const double value : tensor.values<float>()) sum += value * value;
-  return sum / static_cast<double>(std::max<int64_t>(tensor.size(), 1));
 }
 
 Graph with_input_shapes(Graph graph, std::span<const Tensor> inputs, size_t stack_size) {

@@ -36,6 +36,30 @@ Term divergence(Term logits, Term expected_logits, int64_t axis) {
 
 }  // namespace
 
+std::vector<bool> after_selection(const Graph& graph) {
+  std::vector<bool> rounded(graph.values.size());  // follows a layer
+  std::vector<bool> selected(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const auto reads = [&](const std::vector<bool>& marked) {
+      return std::ranges::any_of(node.inputs, [&](ValueId id) { return id != kNone && marked[id]; });
+    };
+    const bool is_layer = node.is("Conv") || node.is("Gemm") || node.is("MatMul");
+    const bool selects = node.is("NonMaxSuppression") || node.is("NonZero") || node.is("Compress") || node.is("Unique");
+    for (const ValueId id : node.outputs) {
+      if (id == kNone) continue;
+      rounded[id] = is_layer || (reads(rounded) && !node.is("Shape"));
+      selected[id] = reads(selected) || (selects && reads(rounded));
+    }
+  }
+  return selected;
+}
+
+double mean_square(const Tensor& tensor) {
+  double sum = 0;
+  for (const double value : tensor.values<float>()) sum += value * value;
+  return sum / static_cast<double>(std::max<int64_t>(tensor.size(), 1));
+}
+
 Term distance(Term found, Term expected, double energy, int64_t classes) {
   if (const std::optional<Node> softmax = softmax_behind(found)) {
     const Term logits{found.builder, softmax->inputs[0]};

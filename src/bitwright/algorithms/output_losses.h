@@ -6,6 +6,11 @@
 
 namespace bitwright {
 
+/// By value of an ONNX graph: whether its size depends on what the layers compute, so that no loss can compare it.
+std::vector<bool> after_selection(const Graph& graph);
+
+double mean_square(const Tensor& tensor);
+
 /// A scalar that is 0 when the output `found` equals `expected`, whose mean square is `energy`. `classes` is not 0 if
 /// the output is known to be rows of that many class scores.
 training::Term distance(training::Term found, training::Term expected, double energy, int64_t classes);

@@ -106,12 +106,12 @@ class WeightRounder {
     return all;
   }
 
-  void round(const Task& task) {
+  void round(const Task& task, bool thorough) {
     const Node& node = graph_.nodes[task.node];
     const int index = task.traits.find(Role::Weight);
     Quantizer& quantizer = plan_.quantizers[plan_.id_at(Port::input(task.node, index))];
     Tensor& weight = graph_.values[node.inputs[index]].data;
-    LayerRounding layer(weight, task.traits, quantizer);
+    LayerRounding layer(weight, task.traits, quantizer, thorough);
     set_aside(weight);
 
     Moments merged;
@@ -156,7 +156,7 @@ class WeightRounder {
     Encoding encoding = use.row_axis == leader.row_axis ? led.encoding : transposed(led.encoding, shape);
     own.source = Pinned{};
     if (!use.is_table && (encoding.scheme != own.encoding.scheme || led.pair_limit != own.pair_limit)) {
-      return round({use.node, format_.traits(graph_, graph_.nodes[use.node])});
+      return round({use.node, format_.traits(graph_, graph_.nodes[use.node])}, false);
     }
     own.encoding = std::move(encoding);
     copy_matrix(graph_, leader, use);
@@ -172,10 +172,10 @@ class WeightRounder {
 }  // namespace
 
 void round_weights(Graph& graph, Plan& plan, const Format& format, const Workers& workers, const Stats& stats,
-                   const Equalisation& equalisation) {
+                   const Equalisation& equalisation, bool thorough) {
   WeightRounder rounder(graph, plan, format, stats, equalisation);
   const std::vector<Task> tasks = rounder.tasks();
-  workers.for_each("rounding", tasks.size(), [&](size_t turn) { rounder.round(tasks[turn]); });
+  workers.for_each("rounding", tasks.size(), [&](size_t turn) { rounder.round(tasks[turn], thorough); });
   fit_biases(plan, graph);
 }
 

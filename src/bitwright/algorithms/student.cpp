@@ -1,5 +1,6 @@
 #include "bitwright/algorithms/student.h"
 
+#include <numbers>
 #include <numeric>
 
 #include "bitwright/algorithms/student_view.h"
@@ -14,6 +15,9 @@ namespace bitwright {
 namespace {
 
 using Kind = Opening::Kind;
+
+/// How far from an integer a code may start, or pass the last one.
+constexpr float kFurthest = 0.45F;
 
 /// Numbers that Adam moves, each in a unit in which one rate suits them all.
 struct Learned {
@@ -37,6 +41,11 @@ struct Part {
 float nearest(float value) { return (value + 0x1.8p23F) - 0x1.8p23F; }
 
 }  // namespace
+
+float rate_share(double progress) {
+  constexpr double kWarmUp = 0.05;
+  return static_cast<float>(std::min(progress / kWarmUp, 1.0) * (1 + std::cos(std::numbers::pi * progress)) / 2);
+}
 
 struct Student::State {
   Candidate start;
@@ -80,7 +89,8 @@ struct Student::State {
     for_each_block(part, [&](int64_t first, int64_t end, int64_t /*block*/, float own, Range steps) {
       for (int64_t i = first; i < end; ++i) {
         const float code = nearest(rounded[i] / own);
-        part.main.values[i] = std::clamp(std::clamp(exact[i] / own, code - 0.45F, code + 0.45F), steps.min, steps.max);
+        part.main.values[i] =
+            std::clamp(std::clamp(exact[i] / own, code - kFurthest, code + kFurthest), steps.min, steps.max);
       }
     });
     return part;
@@ -111,7 +121,7 @@ struct Student::State {
     return confined(std::move(encoding), quantizer(part).bounds);
   }
 
-  Tensor value(const Part& part, bool rounded) const {
+  Tensor value(const Part& part) const {
     if (part.opening.kind == Kind::Scale) return Tensor::scalar(activation_encoding(part).scale[0]);
     std::vector<float> values = part.main.values;
     if (part.opening.kind == Kind::Bias) {
@@ -119,19 +129,19 @@ struct Student::State {
       for (size_t i = 0; i < values.size(); ++i) values[i] = first[i] + values[i] * part.units[i];
     } else {
       for_each_block(part, [&](int64_t first, int64_t end, int64_t /*block*/, float own, Range /*steps*/) {
-        for (int64_t i = first; i < end; ++i) values[i] = (rounded ? nearest(values[i]) : values[i]) * own;
+        for (int64_t i = first; i < end; ++i) values[i] = nearest(values[i]) * own;
       });
     }
     return {data(part).shape(), std::move(values)};
   }
 
   /// Adam does not see a constant factor of a gradient, so those by a code and by a bias's unit need no scaling.
-  void learn_weight(Part& part, std::span<const float> gradient, const Rates& rates, bool rounded) const {
+  void learn_weight(Part& part, std::span<const float> gradient, const Rates& rates) const {
     std::vector<float>& codes = part.main.values;
     std::vector<float> by_gain(part.gains.values.size());
     for_each_block(part, [&](int64_t first, int64_t end, int64_t block, float own, Range /*steps*/) {
       float sum = 0;
-      for (int64_t i = first; i < end; ++i) sum += gradient[i] * (rounded ? nearest(codes[i]) : codes[i]);
+      for (int64_t i = first; i < end; ++i) sum += gradient[i] * nearest(codes[i]);
       by_gain[block] += sum * own;
     });
     if (!quantizer(part).encoding.scheme.power_of_two) part.gains.step(by_gain, rates.scales);
@@ -139,7 +149,7 @@ struct Student::State {
     const float push = rates.push;
     for_each_block(part, [&](int64_t first, int64_t end, int64_t /*block*/, float /*scale*/, Range steps) {
       for (int64_t i = first; i < end; ++i) {
-        const float code = std::min(std::max(codes[i], steps.min - 0.45F), steps.max + 0.45F);
+        const float code = std::min(std::max(codes[i], steps.min - kFurthest), steps.max + kFurthest);
         codes[i] = code + std::min(std::max(nearest(code) - code, -push), push);
       }
     });
@@ -183,14 +193,20 @@ const Graph& Student::view() const { return state_->view.graph; }
 
 const std::vector<ValueId>& Student::parts() const { return state_->view.inputs; }
 
-Tensor Student::value(size_t part, bool rounded) const { return state_->value(state_->parts[part], rounded); }
+std::optional<int> Student::weight_bits(size_t index) const {
+  const Part& part = state_->parts[index];
+  if (part.opening.kind != Kind::Weight) return std::nullopt;
+  return state_->quantizer(part).encoding.scheme.bits;
+}
 
-void Student::learn(size_t index, const Tensor& gradient, const Rates& rates, bool rounded) {
+Tensor Student::value(size_t part) const { return state_->value(state_->parts[part]); }
+
+void Student::learn(size_t index, const Tensor& gradient, const Rates& rates) {
   if (!gradient) return;
   Part& part = state_->parts[index];
   switch (part.opening.kind) {
     case Kind::Weight:
-      return state_->learn_weight(part, gradient.values<float>(), rates, rounded);
+      return state_->learn_weight(part, gradient.values<float>(), rates);
     case Kind::Bias:
       return part.main.step(gradient.values<float>(), rates.biases);
     case Kind::Scale:
@@ -241,12 +257,12 @@ Candidate Student::result() const {
     switch (part.opening.kind) {
       case Kind::Weight:
         result.graph.values[part.opening.value].data =
-            state_->value(state_->with_limited_pairs({part.opening, {part.main.values}, {part.gains.values}}), true);
+            state_->value(state_->with_limited_pairs({part.opening, {part.main.values}, {part.gains.values}}));
         for (size_t block = 0; block < encoding.scale.size(); ++block)
           encoding.scale[block] = state_->scale(part, block);
         break;
       case Kind::Bias:
-        result.graph.values[part.opening.value].data = state_->value(part, true);
+        result.graph.values[part.opening.value].data = state_->value(part);
         break;
       case Kind::Scale:
         encoding = state_->activation_encoding(part);

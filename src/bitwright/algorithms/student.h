@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "bitwright/base/archive.h"
 #include "bitwright/plan/candidate.h"
@@ -19,6 +20,10 @@ struct Rates {
   float push = 0;
 };
 
+/// The share of its peak that a rate has at `progress` from 0 to 1: a linear rise, and then half a cosine down to zero,
+/// where the codes come to rest.
+float rate_share(double progress);
+
 class Student {
  public:
   /// With `drops`, the view has an int64 scalar as its last input: the seed of training::fake_quantize().
@@ -31,10 +36,13 @@ class Student {
   /// Those inputs of the view: a weight, a bias or an activation's scale each. Empty if there is nothing to learn.
   const std::vector<ValueId>& parts() const;
 
-  /// What to feed for a part. Unless `rounded`, a weight's codes are left between the integers.
-  Tensor value(size_t part, bool rounded = true) const;
+  /// Nothing for a part that is no weight.
+  std::optional<int> weight_bits(size_t part) const;
+
+  /// What to feed for a part.
+  Tensor value(size_t part) const;
   /// One step, given the gradient by what value() gave. Different parts may be read and stepped side by side.
-  void learn(size_t part, const Tensor& gradient, const Rates& rates, bool rounded = true);
+  void learn(size_t part, const Tensor& gradient, const Rates& rates);
   /// Frees the optimiser's state of a part, and unless `keep` also undoes what it has learned.
   void finish(size_t part, bool keep);
 

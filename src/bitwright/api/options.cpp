@@ -108,7 +108,7 @@ std::vector<Option> make_options() {
       {.name = "target", .hint = "NAME|FILE", .help = "Where the model will run; 'bitwright targets' lists them",
        .field = field<&Recipe::target>, .commands = Quantize | Calibrate},
       {.name = "effort", .hint = "LEVEL", .help = "How hard to work for accuracy",
-       .field = field<&Recipe::effort>, .commands = Quantize | Calibrate, .form = Word, .choices = {"fast", "default"}},
+       .field = field<&Recipe::effort>, .commands = Quantize | Calibrate, .form = Word, .choices = {"fast", "default", "max"}},
       {.name = "ranges", .hint = "METHOD",
        .help = "How activations get their ranges: auto (default), mse, minmax, percentile[:P], moving-average, "
                "entropy, run-time",

@@ -2,9 +2,11 @@
 
 #include "bitwright/algorithms/calibrate.h"
 #include "bitwright/algorithms/correct_biases.h"
+#include "bitwright/algorithms/learn_rounding.h"
 #include "bitwright/algorithms/round_weights.h"
 #include "bitwright/api/contest.h"
 #include "bitwright/api/planning.h"
+#include "bitwright/data/variations.h"
 #include "bitwright/plan/apply.h"
 #include "bitwright/plan/assign.h"
 #include "bitwright/plan/clip.h"
@@ -15,6 +17,8 @@
 
 namespace bitwright {
 namespace {
+
+bool at_most_effort(const Job& job) { return job.recipe.effort == "max"; }
 
 /// The second pass costs three float passes a sample. It matters most in small networks, which can afford more.
 size_t second_pass_samples(const Graph& graph) {
@@ -28,13 +32,18 @@ size_t second_pass_samples(const Graph& graph) {
 /// `stats` has those of the first group. `graph` is the one before equalising.
 void round_in_groups(Graph& rounded, Plan& fitted, const Job& job, const Graph& graph, Stats& stats,
                      const Equalisation& equalisation, const Samples& samples) {
-  while (!stats.patches.empty()) {
-    round_weights(rounded, fitted, job.format(), job.workers, stats, equalisation);
+  constexpr size_t kVariedSamples = 768;
+  const Samples seen = at_most_effort(job) ? with_variations(samples, kVariedSamples, job.recipe.seed) : samples;
+  if (seen.count > samples.count) stats.patches.clear();
+  do {
+    if (!stats.patches.empty()) {
+      round_weights(rounded, fitted, job.format(), job.workers, stats, equalisation, at_most_effort(job));
+    }
     stats.patches.clear();
     const Needs needs = moment_needs(graph, job.format(), fitted);
-    if (needs.empty() || samples.count == 0) break;
-    stats.patches = calibrate(job.format().to_onnx(graph), samples, needs, job.workers).patches;
-  }
+    if (needs.empty() || seen.count == 0) break;
+    stats.patches = calibrate(job.format().to_onnx(graph), seen, needs, job.workers).patches;
+  } while (!stats.patches.empty());
   round_weights(rounded, fitted, job.format(), job.workers);
 }
 
@@ -48,23 +57,8 @@ bool has_integer_chains(const Graph& graph, const Format& format, const Plan& pl
   return !values.empty();
 }
 
-}  // namespace
-
-Graph typed_graph(Candidate candidate, const Plan& whole) {
-  candidate.exact = {};
-  return apply(std::move(candidate.graph), with_halves_of(std::move(candidate.plan), whole));
-}
-
-Refined quantize_quickly(const Job& job, Graph graph, Plan plan, const Stats& stats, bool keep) {
-  Graph exact = keep ? graph : Graph{};
-  plan = fit(std::move(plan), graph, stats, range_method(job.recipe));
-  round_weights(graph, plan, job.format(), job.workers);
-  std::optional<Candidate> candidate;
-  if (keep) candidate = {graph, without_halves(plan, job.target), std::move(exact)};
-  return {apply(std::move(graph), plan), std::move(candidate)};
-}
-
-Refined refine(Job& job, const Graph& graph, const Plan& whole, Stats& stats, const SampleSplit& samples, bool keep) {
+Refined best_without_gradients(Job& job, const Graph& graph, const Plan& whole, Stats& stats,
+                               const SampleSplit& samples, bool keep) {
   const Plan plan = without_halves(whole, job.target);
   const Format& format = job.format();
   const bool has_activations = has_integer_chains(graph, format, plan);
@@ -103,9 +97,46 @@ Refined refine(Job& job, const Graph& graph, const Plan& whole, Stats& stats, co
 
   const size_t winner = closest_to_float(job, graph, entrants, samples.evaluation());
   if (winner + 1 == entrants.size()) {
-    job.report.notes.emplace_back("refining did not help on the evaluation samples, so this is --effort fast's result");
+    job.report.notes.emplace_back(
+        "refining did not help on the evaluation samples, so it was left out, as with --effort fast");
   }
   return {entrants[winner], candidates[winner]};
+}
+
+Refined relearned(Job& job, const Graph& graph, const Plan& whole, Refined start, const SampleSplit& samples) {
+  constexpr size_t kJudges = 32;
+  if (samples.calibration().count == 0 || samples.evaluation().count == 0) {
+    job.report.warnings.emplace_back("--effort max learns from samples, and statistics hold none; give --data too");
+    return start;
+  }
+  auto [learned, stops] = learn_rounding(start.candidate.value(), job.format(), samples.calibration(),
+                                         a_few(job, samples.evaluation(), kJudges), job.recipe.seed, job.workers);
+  std::ranges::move(stops, std::back_inserter(job.report.warnings));
+  const std::array entrants{start.typed, typed_graph(learned, whole)};
+  if (closest_to_float(job, graph, entrants, samples.evaluation()) == 1) return {entrants[1], std::move(learned)};
+  job.report.notes.emplace_back("learning the rounding did not help on the evaluation samples, so it was left out");
+  return start;
+}
+
+}  // namespace
+
+Graph typed_graph(Candidate candidate, const Plan& whole) {
+  candidate.exact = {};
+  return apply(std::move(candidate.graph), with_halves_of(std::move(candidate.plan), whole));
+}
+
+Refined quantize_quickly(const Job& job, Graph graph, Plan plan, const Stats& stats, bool keep) {
+  Graph exact = keep ? graph : Graph{};
+  plan = fit(std::move(plan), graph, stats, range_method(job.recipe));
+  round_weights(graph, plan, job.format(), job.workers);
+  std::optional<Candidate> candidate;
+  if (keep) candidate = {graph, without_halves(plan, job.target), std::move(exact)};
+  return {apply(std::move(graph), plan), std::move(candidate)};
+}
+
+Refined refine(Job& job, const Graph& graph, const Plan& whole, Stats& stats, const SampleSplit& samples, bool keep) {
+  Refined best = best_without_gradients(job, graph, whole, stats, samples, keep || at_most_effort(job));
+  return at_most_effort(job) ? relearned(job, graph, whole, std::move(best), samples) : best;
 }
 
 }  // namespace bitwright

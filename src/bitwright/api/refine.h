@@ -20,6 +20,7 @@ Refined quantize_quickly(const Job& job, Graph graph, Plan plan, const Stats& st
 
 /// Equalises, clips, rounds to second order and corrects biases, in one pass and then in two. Of those results and the
 /// quick one it returns the one that does best on the evaluation samples. It uses up the moments in `stats`.
+/// At --effort max it rounds more thoroughly, and the winner goes on to learn_rounding().
 Refined refine(Job& job, const Graph& graph, const Plan& whole, Stats& stats, const SampleSplit& samples, bool keep);
 
 }  // namespace bitwright

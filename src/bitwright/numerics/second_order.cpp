@@ -1,6 +1,7 @@
 #include "bitwright/numerics/second_order.h"
 
 #include <numeric>
+#include <optional>
 
 #include "bitwright/numerics/blas.h"
 
@@ -35,7 +36,8 @@ void permute(std::vector<float>& matrix, const std::vector<int>& order) {
 
 /// Overwrites the upper triangle with U, where the damped matrix is U'U. The lower one keeps the matrix, so that a
 /// failure can start again with more damping. In the end that leaves the identity, which is plain rounding.
-void factorise(std::vector<float>& matrix, int n, float damping) {
+/// Returns what it added to the diagonal, or nothing in that case.
+std::optional<float> factorise(std::vector<float>& matrix, int n, float damping) {
   const size_t size = n;
   std::vector<float> diagonal(size);
   for (size_t i = 0; i < size; ++i) diagonal[i] = std::max(matrix[i * size + i], 0.0F);
@@ -44,13 +46,14 @@ void factorise(std::vector<float>& matrix, int n, float damping) {
     for (size_t i = 0; i < size; ++i) matrix[i * size + i] = diagonal[i] + added;
     int info = 0;
     spotrf_("L", &n, matrix.data(), &n, &info, 1);
-    if (info == 0) return;
+    if (info == 0) return added;
     for (size_t i = 0; i < size; ++i) {
       for (size_t j = i + 1; j < size; ++j) matrix[i * size + j] = matrix[j * size + i];
     }
   }
   std::ranges::fill(matrix, 0);
   for (size_t i = 0; i < size; ++i) matrix[i * size + i] = 1;
+  return std::nullopt;
 }
 
 /// Rounds a few rows at a time, which keeps its work in the cache and its memory small.
@@ -58,10 +61,13 @@ class Rounder {
  public:
   static constexpr int kRows = 256;
 
-  Rounder(std::vector<float> moments, int width, const MatrixGrid& grid, float damping)
+  Rounder(std::vector<float> moments, int width, const MatrixGrid& grid, float damping, bool polishes)
       : grid_(grid), n_(width), order_(column_order(moments, width)), factor_(std::move(moments)) {
     permute(factor_, order_);
-    factorise(factor_, n_, damping);
+    if (polishes && grid.pair_limit == 0) damped_ = factor_;
+    const std::optional<float> added = factorise(factor_, n_, damping);
+    if (!added) damped_.clear();
+    for (size_t i = 0; i < damped_.size(); i += n_ + 1) damped_[i] = std::max(damped_[i], 0.0F) + added.value_or(0);
   }
 
   /// `weights` and `losses` are those of the rows from `first_row` on, of `all_rows`.
@@ -90,6 +96,7 @@ class Rounder {
         round_column(k, order_[k] / grid_.block * all_rows + first_row, push, losses);
       }
     }
+    if (!damped_.empty()) polish(losses, first_row, all_rows);
     cblas_somatcopy(CblasRowMajor, CblasTrans, n_, rows_, 1, values_.data(), rows_, weights.data(), n_);
   }
 
@@ -118,11 +125,40 @@ class Rounder {
     done_[column] = true;
   }
 
+  /// Coordinate descent: moves one code at a time while that lowers its row's loss.
+  void polish(std::span<float> losses, size_t first_row, size_t all_rows) {
+    constexpr int kMostSweeps = 4;
+    std::vector<float> pulls(errors_.size());  // half the loss's gradient by each error, a row after the other
+    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, rows_, n_, n_, 1, errors_.data(), rows_, damped_.data(), n_, 0,
+                pulls.data(), n_);
+    for (size_t r = 0; r < losses.size(); ++r) {
+      float* pull = &pulls[r * n_];
+      bool moved = true;
+      for (int sweep = 0; sweep < kMostSweeps && std::exchange(moved, false); ++sweep) {
+        for (size_t k = 0; k < order_.size(); ++k) {
+          const size_t own = order_[k] / grid_.block * all_rows + first_row + r;
+          const float* row = &damped_[k * n_];
+          const float wanted = pull[k] / row[k] / grid_.scales[own];
+          if (!(std::abs(wanted) > 0.5F)) continue;
+          float& code = line(codes_, order_[k])[r];
+          const float next = std::clamp(code + std::rint(wanted), grid_.steps[own].min, grid_.steps[own].max);
+          const float change = (next - std::exchange(code, next)) * grid_.scales[own];
+          if (change == 0) continue;
+          line(values_, order_[k])[r] = next * grid_.scales[own];
+          losses[r] += change * (change * row[k] - 2 * pull[k]);
+          cblas_saxpy(n_, -change, row, 1, pull, 1);
+          moved = true;
+        }
+      }
+    }
+  }
+
   const MatrixGrid& grid_;
   int n_;
   int rows_ = 0;
   std::vector<int> order_;
   std::vector<float> factor_;
+  std::vector<float> damped_;  ///< The matrix that was factorised, if it is needed for polishing.
   /// These hold a column in each row: `errors_` in rounding order, the others in the weights' own.
   std::vector<float> values_;
   std::vector<float> errors_;
@@ -133,11 +169,11 @@ class Rounder {
 }  // namespace
 
 std::vector<float> round_second_order(std::span<float> weights, std::vector<float> moments, const MatrixGrid& grid,
-                                      float damping) {
+                                      float damping, bool polishes) {
   use_one_blas_thread();
   const auto width = static_cast<size_t>(std::llround(std::sqrt(moments.size())));
   std::vector<float> losses(weights.size() / width);
-  Rounder rounder(std::move(moments), static_cast<int>(width), grid, damping);
+  Rounder rounder(std::move(moments), static_cast<int>(width), grid, damping, polishes);
   for (size_t first = 0; first < losses.size(); first += Rounder::kRows) {
     const size_t rows = std::min<size_t>(Rounder::kRows, losses.size() - first);
     rounder.round(weights.subspan(first * width, rows * width), std::span(losses).subspan(first, rows), first,

@@ -20,8 +20,9 @@ struct MatrixGrid {
 /// column's error is made up for by those that remain, so as to minimise the error in the norm of `moments`, the
 /// inputs' square matrix of second moments (GPTQ, Frantar et al. 2022, in the form of LDLQ, Chee et al. 2023, which
 /// needs no inverse). `damping`, a share of the mean diagonal, keeps it from trusting directions that the samples
-/// barely show. Returns each row's squared error in that norm.
+/// barely show. If it `polishes`, single codes then move while that helps, unless pairs are limited. Returns each row's
+/// squared error in that norm.
 std::vector<float> round_second_order(std::span<float> weights, std::vector<float> moments, const MatrixGrid& grid,
-                                      float damping);
+                                      float damping, bool polishes = false);
 
 }  // namespace bitwright

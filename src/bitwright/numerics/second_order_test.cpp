@@ -84,6 +84,15 @@ TEST(SecondOrderRounding, BeatsNearestRoundingAndKeepsItsGridAndPairs) {
   EXPECT_LT(error, output_error(exact, nearest, inputs, kWidth) / 3);
   EXPECT_NEAR((losses[0] + losses[1] + losses[2]) * kSamples, error, 0.02 * error);
 
+  // Codes that are cut off leave something for polishing to find.
+  const MatrixGrid narrow{kWidth, std::vector(kRows, kScale), std::vector(kRows, Range{-40, 40})};
+  std::vector<float> polished = rounded = exact;
+  round_second_order(rounded, moments.second(0, false), narrow, 1e-4F);
+  const std::vector<float> left = round_second_order(polished, moments.second(0, false), narrow, 1e-4F, true);
+  const double least = output_error(exact, polished, inputs, kWidth);
+  EXPECT_LT(least, 0.9 * output_error(exact, rounded, inputs, kWidth));
+  EXPECT_NEAR((left[0] + left[1] + left[2]) * kSamples, least, 0.02 * least);
+
   rounded = exact;
   grid.pair_limit = 40;
   round_second_order(rounded, moments.second(0, false), grid, 0.01F);

@@ -26,6 +26,20 @@ std::vector<bool> varying_values(const Graph& graph, const std::vector<ValueId>&
   return varies;
 }
 
+/// Moves the nodes that depend on `seed` behind the others from `first` on. ONNX Runtime computes a node's inputs in
+/// falling order of their producers' places, so it then makes a mask or a slope only once the gradient for it is there,
+/// and not those of all layers at once.
+void put_gradients_last(Graph& graph, NodeId first, ValueId seed) {
+  std::vector<bool> is_gradient(graph.values.size());
+  is_gradient[seed] = true;
+  const std::span added = std::span(graph.nodes).subspan(first);
+  for (const Node& node : added) {
+    if (std::ranges::none_of(node.inputs, [&](ValueId id) { return id != kNone && is_gradient[id]; })) continue;
+    for (const ValueId id : node.outputs) is_gradient[id] = true;
+  }
+  std::ranges::stable_partition(added, [&](const Node& node) { return !is_gradient[node.outputs[0]]; });
+}
+
 /// The nodes that stopped a gradient, by their op and its form.
 using Stops = std::map<std::string, std::vector<std::string>>;
 
@@ -72,6 +86,8 @@ Derivative differentiate(Graph graph, ValueId loss, const std::vector<ValueId>& 
       total = total ? total + own[i] : own[i];
     }
   }
+
+  if (gradients[loss]) put_gradients_last(graph, forward_nodes, gradients[loss].id);
 
   std::vector<ValueId> found;
   for (const ValueId id : parameters) found.push_back(gradients[id].id);
