@@ -44,6 +44,18 @@ struct Side {
     return traits[id].adds || graph.nodes[id].is("BatchNormalization");
   }
 
+  /// Whether it puts several inputs on one grid that not all of them were on.
+  bool regrids(NodeId id) const {
+    const std::optional<Encoding>& grid = graph.values[output(id)].encoding;
+    const std::vector<ValueId> inputs = computed(graph.nodes[id]);
+    if (traits[id].kind != OpKind::Move || !grid || inputs.size() < 2) return false;
+    return std::ranges::any_of(inputs, [&](ValueId input) {
+      const NodeId producer = uses.producer(input);
+      const bool converted = producer != kNone && is_conversion(graph.nodes[producer]);
+      return converted || !graph.values[input].encoding || !graph.values[input].encoding->same_meaning(*grid);
+    });
+  }
+
   /// The one node that reads a node's result, past conversions; else kNone.
   NodeId next(NodeId id) const {
     do {
@@ -165,8 +177,8 @@ class Matcher {
     }
     const std::string& precision = precisions_[id];
     const bool joins = traits.adds && own_.computed(node).size() > 1;
-    const bool matters = traits.weighted() || joins || precision != kFloat;
-    if (traits.kind == OpKind::Move && traits.table_slot < 0) return;
+    const bool matters = traits.weighted() || joins || precision != kFloat || own_.regrids(id);
+    if (traits.kind == OpKind::Move && traits.table_slot < 0 && !own_.regrids(id)) return;
     if (!matters || precision == kNoPrecision) return;
 
     const NodeId float_end = float_.end_of(match);
