@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import subprocess
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -76,7 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--case", default="resnet50", choices=CASES, help="an ONNX classifier")
     parser.add_argument("--max-drop", type=float, default=1)
-    parser.add_argument("--min-snr", type=float, default=24, help="a second budget, which the default run misses")
+    parser.add_argument("--min-snr", type=float, default=38, help="a second budget, which the default run misses")
     parser.add_argument("--clock", default="seconds", choices=["seconds", "cpu_seconds"])
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("--call-nncf", type=Path, metavar="OUTPUT", help=argparse.SUPPRESS)
@@ -93,10 +94,11 @@ def main() -> None:
     default = timed(args.case, "default", quantize)
     by_snr = timed(args.case, "min-snr", [*quantize, "--min-snr", str(args.min_snr)])
     by_drop = timed(args.case, "max-drop", [*quantize, *drop, *labelled])
+    gate = ["bitwright", "compare", str(model), str(model.with_name("min-snr.onnx")), "--data", str(folder / "samples")]
     goals = {
         "--min-snr takes at most three default runs": by_snr[args.clock] <= MOST_TIMES * default[args.clock],
         "--max-drop takes at most three default runs": by_drop[args.clock] <= MOST_TIMES * default[args.clock],
-        "--min-snr holds": by_snr["snr_db"] >= args.min_snr,
+        "--min-snr holds": subprocess.run([*gate, "-q", "--min-snr", str(args.min_snr)], check=False).returncode == 0,
         "--max-drop holds": by_drop["loss"] <= args.max_drop,
     }
     if not args.no_peer:

@@ -248,7 +248,7 @@ def test_training_runs_once_on_the_choice(fragile):
 
 @pytest.mark.parametrize(("target", "kernels", "finer"), [("litert", "AUTO", None), ("litert-micro", "MICRO", "int16")])
 def test_tflite_takes_what_is_cheap_on_its_target(tmp_path, target, kernels, finer):
-    model, data, fresh = lite.small_cnn(tmp_path / "net.tflite"), normal(64, 8, 8, 8), normal(64, 8, 8, 8, seed=2)
+    model, data, fresh = lite.small_cnn(tmp_path / "net.tflite"), normal(512, 8, 8, 8), normal(256, 8, 8, 8, seed=2)
     expected = lite.real_outputs(model, fresh)
     limit = snr(expected, lite.real_outputs(lite.quantized(model, "--target", target, data=data)[0], fresh)) + 0.5
     output, report = lite.quantized(model, "--target", target, "--min-snr", limit, data=data)

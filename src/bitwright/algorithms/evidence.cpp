@@ -7,10 +7,7 @@
 namespace bitwright {
 namespace {
 
-/// Standard errors. Noise has heavy tails, whose spread few samples understate.
-constexpr double kNoiseMargin = 3;
-/// The next sample may pass a calibrated range where none of these did. It gets the noise of this many.
-constexpr double kUnseenNoise = 5;
+/// Standard errors.
 constexpr double kFlipMargin = 2;
 constexpr double kDropMargin = 1.645;
 constexpr size_t kLeastClose = 8;
@@ -74,10 +71,11 @@ void Evidence::add(size_t sample, const Tensor& expected, const Tensor& actual, 
   }
 }
 
-Estimate Evidence::snr_db() const {
+// Noise is skewed, so the margin is a factor.
+Estimate Evidence::snr_db(double margin) const {
   const auto in_db = [](double noise) { return Energy{.signal = 1, .noise = noise}.snr_db(); };
-  const Estimate noise = ratio_of(samples_, &Seen::noise, &Seen::signal, kNoiseMargin);
-  return {in_db(noise.seen), in_db(noise.bound * (1 + kUnseenNoise / static_cast<double>(samples_.size())))};
+  const Estimate noise = ratio_of(samples_, &Seen::noise, &Seen::signal, margin);
+  return {in_db(noise.seen), in_db(noise.seen > 0 ? noise.seen * std::exp(noise.bound / noise.seen - 1) : 0)};
 }
 
 // Few samples may show no flip at all. But close calls are spread about evenly near a tie, so the closest eighth tells
@@ -114,6 +112,19 @@ Estimate Evidence::drop() const {
     return total;
   };
   return {seen, std::max(seen, 100 * ratio_of(samples_, lost, &Seen::answers, kDropMargin).bound)};
+}
+
+void Evidence::append(const Evidence& other) {
+  samples_.insert(samples_.end(), other.samples_.begin(), other.samples_.end());
+}
+
+double least_snr_db(const Evidence& held_out, Evidence fitted) {
+  constexpr double kHeldOutMargin = 2;
+  constexpr double kPooledMargin = 4;
+  constexpr double kUnseenSamples = 3;
+  fitted.append(held_out);
+  return std::min(held_out.snr_db(kHeldOutMargin).bound, fitted.snr_db(kPooledMargin).bound) -
+         10 * std::log10(1 + kUnseenSamples / static_cast<double>(held_out.samples()));
 }
 
 double Evidence::accuracy() const { return 100 * sum(&Seen::right_before) / std::max(sum(&Seen::answers), 1.0); }

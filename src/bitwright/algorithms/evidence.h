@@ -22,7 +22,10 @@ class Evidence {
   /// be added from different threads.
   void add(size_t sample, const Tensor& expected, const Tensor& actual, std::span<const int64_t> labels = {});
 
-  Estimate snr_db() const;
+  void append(const Evidence& other);
+
+  /// The bound is so many standard errors away.
+  Estimate snr_db(double margin) const;
   /// In percent.
   Estimate flips() const;
   /// How many points of accuracy are lost.
@@ -30,6 +33,7 @@ class Evidence {
   /// The reference's, in percent.
   double accuracy() const;
   size_t answers() const;
+  size_t samples() const { return samples_.size(); }
 
  private:
   /// By how much a class leads all others, in the reference and in the other model.
@@ -54,5 +58,10 @@ class Evidence {
 
   std::vector<Seen> samples_;
 };
+
+/// What fresh data is unlikely to fall below. Most noise can come from a few samples, which a small set may lack. So
+/// those that the model was `fitted` to count as well, where they say that it is worse. None of these passes a
+/// calibrated range, as a rare fresh one will, which the bound allows for.
+double least_snr_db(const Evidence& held_out, Evidence fitted);
 
 }  // namespace bitwright

@@ -31,7 +31,7 @@ TEST(Evidence, BoundsFromFewSamplesHoldForMany) {
   double flip_bounds = 0;
   for (int seed = 1; seed <= kDraws; ++seed) {
     const Evidence few = draw(100, seed);
-    snr_held += few.snr_db().bound <= many.snr_db().seen ? 1 : 0;
+    snr_held += least_snr_db(few, Evidence(0)) <= many.snr_db(0).seen ? 1 : 0;
     flips_held += few.flips().bound >= many.flips().seen ? 1 : 0;
     drop_held += few.drop().bound >= many.drop().seen ? 1 : 0;
     flip_bounds += few.flips().bound / kDraws;
@@ -40,7 +40,7 @@ TEST(Evidence, BoundsFromFewSamplesHoldForMany) {
   EXPECT_GE(flips_held, 90);
   EXPECT_GE(drop_held, 90);
   EXPECT_LT(flip_bounds, 2.5 * many.flips().seen);
-  EXPECT_NEAR(many.snr_db().bound, many.snr_db().seen, 0.2);
+  EXPECT_NEAR(least_snr_db(many, Evidence(0)), many.snr_db(0).seen, 0.3);
 }
 
 TEST(Evidence, AnExactCopyNeedsNoMargin) {

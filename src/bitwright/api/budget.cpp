@@ -105,7 +105,7 @@ Standing Budget::weigh(const OpenModel& model) const {
 }
 
 Standing Budget::measure(const OpenModel& model, const LoadedModel& loaded, const Reference& reference,
-                         const Workers& workers) const {
+                         const Workers& workers, const Reference* fitted) const {
   const Samples& samples = reference.samples();
   const std::vector<Value>& ports = reference.model().outputs;
   const auto is_labelled = [&](size_t i) { return scoring_.labelled && ports[i].name == scoring_.labelled->output; };
@@ -119,13 +119,20 @@ Standing Budget::measure(const OpenModel& model, const LoadedModel& loaded, cons
             is_labelled(i) ? scoring_.labelled->labels.of(samples.name(sample)) : std::span<const int64_t>());
       });
 
+  std::vector<Evidence> more(ports.size(), Evidence(fitted != nullptr ? fitted->samples().count : 0));
+  if (fitted != nullptr) {
+    fitted->compare_outputs(loaded, workers, [&](size_t sample, size_t i, const Tensor& wanted, const Tensor& got) {
+      more[i].add(sample, wanted, got);
+    });
+  }
+
   if (recipe_.max_flips &&
       std::ranges::none_of(standing.outputs, [](const auto& own) { return own.flips.has_value(); })) {
     throw error("no output of {} holds class scores, so --max-flips has nothing to count; use --min-snr",
                 reference.model().name);
   }
   for (size_t i = 0; i < ports.size(); ++i) {
-    hold_output(standing, standing.outputs[i], evidence[i]);
+    hold_output(standing, standing.outputs[i], evidence[i], more[i]);
     if (!is_labelled(i)) continue;
     const Estimate drop = evidence[i].drop();
     standing.drop = drop.seen;
@@ -136,10 +143,11 @@ Standing Budget::measure(const OpenModel& model, const LoadedModel& loaded, cons
   return standing;
 }
 
-void Budget::hold_output(Standing& standing, const OutputReport& output, const Evidence& evidence) const {
+void Budget::hold_output(Standing& standing, const OutputReport& output, const Evidence& evidence,
+                         const Evidence& fitted) const {
   if (recipe_.min_snr && !output.discrete && output.has_signal) {
     const double limit = *recipe_.min_snr;
-    const double bound = margins_ ? std::min(output.snr_db, evidence.snr_db().bound) : output.snr_db;
+    const double bound = margins_ ? std::min(output.snr_db, least_snr_db(evidence, fitted)) : output.snr_db;
     const std::string fresh = output.snr_db < limit ? "" : fmt::format(" but may have {:.1f} on other samples", bound);
     hold(standing, bound >= limit, std::pow(10, std::min(limit - bound, kIdenticalDb) / 10),
          fmt::format("'{}' has {:.1f} dB{}, under --min-snr {}", output.name, output.snr_db, fresh, limit));

@@ -46,16 +46,18 @@ class Budget {
   /// With `margins`, a budget must also be likely to hold on other samples. Scores `original` if there is a metric.
   Budget(const Recipe& recipe, Scoring scoring, const OpenModel& original, bool margins);
 
-  /// Runs `loaded`, which is `model` on its runtime, on the samples of `reference`.
+  /// Runs `loaded`, which is `model` on its runtime, on the samples of `reference`. Those of `fitted`, which have
+  /// calibrated it, only serve the margin of --min-snr.
   Standing measure(const OpenModel& model, const LoadedModel& loaded, const Reference& reference,
-                   const Workers& workers) const;
+                   const Workers& workers, const Reference* fitted = nullptr) const;
   /// What can be said without samples.
   Standing weigh(const OpenModel& model) const;
 
  private:
   void hold_percentage(Standing& standing, const std::string& what, Estimate estimate, size_t answers,
                        const std::string& flag, double limit) const;
-  void hold_output(Standing& standing, const OutputReport& output, const Evidence& evidence) const;
+  void hold_output(Standing& standing, const OutputReport& output, const Evidence& evidence,
+                   const Evidence& fitted) const;
 
   Recipe recipe_;
   Scoring scoring_;

@@ -93,7 +93,7 @@ Built within_budget(Job& job, const SampleSplit& samples, const Scoring& scoring
   if (judging.count == 0 && (job.recipe.min_snr || job.recipe.max_flips || (job.recipe.max_drop && !scoring.metric))) {
     throw usage_error("this budget needs samples to judge the result on; give --data or --eval-data");
   }
-  const Examiner examiner(job, scoring, judging, kCollapsedDb);
+  const Examiner examiner(job, scoring, judging, samples.held_out() ? samples.calibration() : Samples{}, kCollapsedDb);
   const std::string effort = job.recipe.effort;
   if (effort == "max") job.recipe.effort = "default";
   bool narrowed = false;
@@ -130,7 +130,7 @@ bool may_repair(const Job& job, const Report& report) {
 }
 
 std::optional<Built> repaired(Job& job, const SampleSplit& samples, Report& collapsed) {
-  const Examiner examiner(job, {}, samples.evaluation(), kRepairedDb);
+  const Examiner examiner(job, {}, samples.evaluation(), {}, kRepairedDb);
   Mixer mixer(job, samples);
   Found found = search(job, mixer, examiner, weighing_samples(job, samples), Aim::Cheapest);
   if (has_collapsed(found.standing.outputs)) {

@@ -15,17 +15,25 @@ double quality_db(const OutputReport& output) {
 
 }  // namespace
 
-Examiner::Examiner(const Job& job, const Scoring& scoring, const Samples& samples, double least_slice_db)
+Examiner::Examiner(const Job& job, const Scoring& scoring, const Samples& samples, const Samples& fitted,
+                   double least_slice_db)
     : job_(job), budget_(job.recipe, scoring, job.model, true), least_slice_db_(least_slice_db) {
   if (samples.count == 0 || job.recipe.no_check) return;
-  reference_.emplace(load(job.model, job.original()), samples).record(job.original(), job.workers);
+  const LoadedModel original = load(job.model, job.original());
+  reference_.emplace(original, samples).record(job.original(), job.workers);
+  if (!job.recipe.min_snr || fitted.count == 0 || !samples.feedback.empty()) return;
+  constexpr uint64_t kSmallModel = 16'000'000;
+  const size_t wanted = job.model.stored.size <= kSmallModel ? 256 : 64;
+  if (samples.count >= wanted) return;
+  fitted_.emplace(original, a_few(job, fitted, wanted - samples.count)).record(job.original(), job.workers);
 }
 
 Standing Examiner::examine(const Graph& lowered) const {
   const TemporaryFolder folder;
   const OpenModel written = write_result(job_, lowered, folder);
   if (!reference_) return budget_.weigh(written);
-  Standing standing = budget_.measure(written, load_result(job_, written), *reference_, job_.workers);
+  Standing standing =
+      budget_.measure(written, load_result(job_, written), *reference_, job_.workers, fitted_ ? &*fitted_ : nullptr);
   for (const OutputReport& output : standing.outputs) {
     const double quality = quality_db(output);
     standing.excess = std::max(standing.excess, std::pow(10, (least_slice_db_ - quality) / 10));

@@ -8,8 +8,10 @@ namespace bitwright {
 
 class Examiner {
  public:
-  /// No output or slice of a result may have less than `least_slice_db`, whatever the budgets allow.
-  Examiner(const Job& job, const Scoring& scoring, const Samples& samples, double least_slice_db);
+  /// No output or slice of a result may have less than `least_slice_db`, whatever the budgets allow. `fitted` are
+  /// those that calibrate, and may be none.
+  Examiner(const Job& job, const Scoring& scoring, const Samples& samples, const Samples& fitted,
+           double least_slice_db);
 
   Standing examine(const Graph& lowered) const;
 
@@ -18,6 +20,7 @@ class Examiner {
   Budget budget_;
   double least_slice_db_;
   std::optional<Reference> reference_;  ///< Absent if nothing is run.
+  std::optional<Reference> fitted_;
 };
 
 bool has_collapsed(const std::vector<OutputReport>& outputs);

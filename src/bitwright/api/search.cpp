@@ -60,6 +60,9 @@ class Search {
     ascent_ = ascend(model_, prices(standing));
     record(0, std::move(first), standing);
     if (!standing.too_large) aim_ == Aim::Finest ? fill_size() : close_in();
+    if (best_point_ > 0 && best_.standing.misses.empty() && !standing.misses.empty() && has_budget(job_.recipe)) {
+      best_.standing.notes.push_back("with nothing raised, " + standing.misses[0]);
+    }
     return conclude();
   }
 
