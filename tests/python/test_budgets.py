@@ -239,6 +239,12 @@ def test_compare_holds_a_model_to_a_drop(fragile):
     assert "over --max-drop" not in command(*gate, "--max-drop", drop, "--keep-failed").stdout
 
 
+def test_the_most_effort_runs_once_on_the_choice(fragile):
+    fragile.quantize("--min-snr", 20, "--effort", "max")
+    assert snr(*both(fragile)) >= 20
+    assert fragile.nodes["first"]["precision"] == "int8"
+
+
 def test_training_runs_once_on_the_choice(fragile):
     result = bitwright.train(fragile.model, fragile.samples, min_snr=20, epochs=1, quiet=True)
     result.save(fragile.out)

@@ -115,6 +115,7 @@ Built within_budget(Job& job, const SampleSplit& samples, const Scoring& scoring
       return polished(job, samples, std::move(mixer), std::move(found), examiner, slow_step);
     }
     add_notes(found.built.report, found.standing);
+    if (!on_validation) found.built.report.outputs = found.standing.outputs;
     if (!found.standing.misses.empty()) {
       found.built.report.failures.push_back(
           fmt::format("no mix meets the budget: at best {}; {}", join_some(found.standing.misses, 2), found.obstacle));

@@ -82,7 +82,9 @@ void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samp
   report.evaluation_samples = samples.count;
   report.speed = reference.compare_speed(*result, job.workers);
   LoadedModel interface{.name = result->name, .inputs = result->inputs, .outputs = result->outputs};
-  report.outputs = compare_in_use(reference, as_on_device(std::move(*result), written, job.target), job.workers);
+  if (report.outputs.empty()) {
+    report.outputs = compare_in_use(reference, as_on_device(std::move(*result), written, job.target), job.workers);
+  }
   if (job.target.format == "onnx" && onnx_format::computes_in(typed, DType::Float16)) {
     check_in_float16(job, reference, std::move(interface), written);
   }
