@@ -169,7 +169,8 @@ def test_a_miss_writes_nothing_and_says_why(fragile):
     assert not recipe.exists()
     assert not any(point["chosen"] for point in json.loads(report.read_text())["search"]["points"])
     assert "'c', where --layer has set" in refused(fragile, "--min-snr", 20, "--layer", "take_back=int8")
-    assert "'y', which the type of" in refused(fragile, "--min-snr", 55, "--output-type", "uint8")
+    integer_output = ["--precision", "w8", "--output-type", "uint8"]
+    assert "'y', which the type of" in refused(fragile, "--min-snr", 55, *integer_output)
     assert fragile.quantize("--min-snr", 150, "--keep-failed").report["verdict"] == "fail"
 
 

@@ -71,11 +71,13 @@ void Evidence::add(size_t sample, const Tensor& expected, const Tensor& actual, 
   }
 }
 
-// Noise is skewed, so the margin is a factor.
+// Noise is skewed, so the margin is a factor. That would grow without sense where one sample has nearly all the noise.
 Estimate Evidence::snr_db(double margin) const {
+  constexpr double kMostFactor = 4;
   const auto in_db = [](double noise) { return Energy{.signal = 1, .noise = noise}.snr_db(); };
   const Estimate noise = ratio_of(samples_, &Seen::noise, &Seen::signal, margin);
-  return {in_db(noise.seen), in_db(noise.seen > 0 ? noise.seen * std::exp(noise.bound / noise.seen - 1) : 0)};
+  const double factor = noise.seen > 0 ? std::min(std::exp(noise.bound / noise.seen - 1), kMostFactor) : 1;
+  return {in_db(noise.seen), in_db(noise.seen * factor)};
 }
 
 // Few samples may show no flip at all. But close calls are spread about evenly near a tie, so the closest eighth tells
