@@ -10,7 +10,7 @@ namespace bitwright {
 namespace {
 
 constexpr int kMostBlocks = 12;
-constexpr size_t kSteps = 640;
+constexpr size_t kSteps = 800;
 /// For a block whose error is a tenth of its outputs or more. A smaller error takes smaller steps.
 constexpr Rates kFullRates{.codes = 0.008F, .scales = 0.001F, .biases = 0.2F, .push = 0.0013F};
 
