@@ -97,7 +97,7 @@ def test_a_distribution_is_that_of_the_float_model(tmp_path):
 
 @pytest.mark.parametrize("name", ["bad", "a*", "a?", "op:MatMul", "-a", "it's \x1b[2J=\\*"])
 def test_pasting_the_fix_helps_and_touches_one_layer(tmp_path, name):
-    job = Job(tmp_path, chain(5, 2, ["ab", "ac", name, "ad", "ae"]))
+    job = Job(tmp_path, chain(5, 2, ["abb", "acc", name, "add", "aee"]))
     options = [
         "--precision",
         "w8",

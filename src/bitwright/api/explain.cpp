@@ -24,13 +24,13 @@ TypedModel lifted(const OpenModel& model) {
   return {model.format->lift(model.format->name == "onnx" ? onnx_format::as_qdq(graph) : graph), model.format};
 }
 
-/// Matches a name. What a terminal would not show, or an option would read as a flag or an op type, becomes `?`.
+/// Matches a name. What a terminal would not show, or an option would read as a flag, an op type or a wildcard, becomes
+/// `?`.
 std::string glob_for(const std::string& name) {
   const bool shows = printable(name) == name;
   std::string glob;
   for (const char letter : name) {
-    if (letter == '*' || letter == '?') glob += '\\';
-    glob += shows || (letter >= ' ' && letter <= '~') ? letter : '?';
+    glob += letter != '*' && (shows || (letter >= ' ' && letter <= '~')) ? letter : '?';
   }
   if (glob.starts_with('-') || glob.starts_with("op:")) glob[0] = '?';
   return glob;

@@ -86,14 +86,10 @@ bool matches_glob(std::string_view pattern, std::string_view text) {
   size_t star = std::string_view::npos;
   size_t resume = 0;
   for (size_t t = 0; t < text.size();) {
-    const bool escaped = pattern.substr(p).starts_with("\\*") || pattern.substr(p).starts_with("\\?");
-    if (escaped && pattern[p + 1] == text[t]) {
-      p += 2;
-      ++t;
-    } else if (p < pattern.size() && pattern[p] == '*') {
+    if (p < pattern.size() && pattern[p] == '*') {
       star = p++;
       resume = t;
-    } else if (!escaped && p < pattern.size() && (pattern[p] == '?' || pattern[p] == text[t])) {
+    } else if (p < pattern.size() && (pattern[p] == '?' || pattern[p] == text[t])) {
       ++p;
       ++t;
     } else if (star != std::string_view::npos) {

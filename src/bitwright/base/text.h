@@ -41,7 +41,7 @@ std::string counted(size_t count, std::string_view noun);
 /// "46.8 MB", in powers of 1000.
 std::string size_text(uint64_t bytes);
 
-/// Whether all of `text` matches `pattern`: `*` is any run of characters and `?` any one, unless after a backslash.
+/// Whether all of `text` matches `pattern`, in which `*` is any run of characters and `?` any one.
 bool matches_glob(std::string_view pattern, std::string_view text);
 
 /// "; did you mean 'a' or 'b'?" for the names closest to `wanted`; empty when there are no names.
