@@ -94,7 +94,7 @@ def main() -> None:
     default = timed(args.case, "default", quantize)
     by_snr = timed(args.case, "min-snr", [*quantize, "--min-snr", str(args.min_snr)])
     by_drop = timed(args.case, "max-drop", [*quantize, *drop, *labelled])
-    gate = ["bitwright", "compare", str(model), str(model.with_name("min-snr.onnx")), "--data", str(folder / "samples")]
+    gate = ["bitwright", "compare", str(model), str(model.with_stem("min-snr")), "--data", str(folder / "samples")]
     goals = {
         "--min-snr takes at most three default runs": by_snr[args.clock] <= MOST_TIMES * default[args.clock],
         "--max-drop takes at most three default runs": by_drop[args.clock] <= MOST_TIMES * default[args.clock],

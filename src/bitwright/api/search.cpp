@@ -165,7 +165,7 @@ class Search {
     constexpr double kLargeWork = 1e9;
     double work = 0;
     for (const Site& site : model_.sites) work += site.work;
-    return work > kLargeWork ? 2 : 6;
+    return work > kLargeWork ? 4 : 6;
   }
 
   std::string name_of(const Noise& noise) const {
