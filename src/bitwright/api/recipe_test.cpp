@@ -85,7 +85,7 @@ TEST(Recipe, RefusesBadFilesInOneLine) {
 
 TEST(Recipe, RefusesValuesThatNoModelCouldUse) {
   for (const std::string entry : {R"("precision": "int7")",
-                                  R"("effort": "max")",
+                                  R"("effort": "most")",
                                   R"("ranges": "percentile:50")",
                                   R"("ranges": "percentile:nan")",
                                   R"("layer": "conv")",
