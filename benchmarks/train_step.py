@@ -10,6 +10,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -130,7 +131,7 @@ def mnn_step(name: str, path: Path, images: np.ndarray, labels: np.ndarray) -> S
 TRAINERS: dict[str, Callable[..., Step]] = {
     "bitwright": bitwright_step,
     "pytorch": pytorch_step,
-    "pytorch-channels-last": lambda *arguments: pytorch_step(*arguments, layout="channels_last"),
+    "pytorch-channels-last": partial(pytorch_step, layout="channels_last"),
     "mnn": mnn_step,
 }
 

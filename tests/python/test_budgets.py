@@ -208,6 +208,12 @@ def test_a_saved_recipe_repeats_the_choice_without_a_search(fragile):
     assert "the mix is of another model" in refused(fragile, "--recipe", recipe, code=1)
 
 
+def test_a_mix_raises_the_opset_that_its_precisions_need(tmp_path):
+    job = Job(tmp_path, residual_net()).quantize("--mix", "stem=int16")
+    assert onnx.load(job.out).opset_import[0].version == 21
+    assert job.snr() > 20
+
+
 def test_a_default_run_repairs_a_collapse_and_a_named_precision_does_not(fragile):
     assert "collapsed" in refused(fragile, "--precision", "int8")
     result = bitwright.quantize(fragile.model, fragile.samples)

@@ -58,16 +58,19 @@ int64_t block_size(const Job& job) {
   return size;
 }
 
-}  // namespace
-
-std::vector<const Precision*> named_precisions(const Job& job) {
+/// The recipe's precision, and those of rules that end in `=PRECISION`.
+std::vector<const Precision*> precisions_with(const Job& job, const std::vector<std::string>& rules) {
   std::vector<const Precision*> named{&job.target.precision(job.recipe.precision)};
-  for (const std::string& rule : job.recipe.layer) {
+  for (const std::string& rule : rules) {
     const std::string name = lower_case(trim(rule.substr(rule.rfind('=') + 1)));
     if (name != kFloat && name != "fp32") named.push_back(&job.target.precision(name));
   }
   return named;
 }
+
+}  // namespace
+
+std::vector<const Precision*> named_precisions(const Job& job) { return precisions_with(job, job.recipe.layer); }
 
 void require_float(const OpenModel& model) {
   const Graph& graph = model.stored.graph;
@@ -120,7 +123,9 @@ Graph prepare(Job& job) {
     return tflite_format::global_pools_as_means(std::move(graph), job.report.notes);
   }
   int64_t opset = 0;
-  for (const Precision* precision : named_precisions(job)) opset = std::max(opset, precision->opset);
+  for (const auto* rules : {&job.recipe.layer, &job.recipe.mix}) {
+    for (const Precision* precision : precisions_with(job, *rules)) opset = std::max(opset, precision->opset);
+  }
   for (const auto* rules : {&job.recipe.input_type, &job.recipe.output_type}) {
     // QuantizeLinear has 16-bit codes from this opset on.
     if (std::ranges::any_of(*rules, [](const auto& rule) { return lower_case(rule).ends_with("int16"); })) {
