@@ -15,6 +15,10 @@ constexpr size_t kStack = 4;
 constexpr size_t kEnergySamples = 32;
 constexpr int64_t kNoSeed = -1;
 
+/// Logits can share a large offset, which no answer depends on and whose error would rule the gradient. In other long
+/// rows the mean is one direction of many, so little is lost there.
+float common_share(const Shape& output) { return output.size() == 2 && output[1] >= 32 ? 0.1F : 1; }
+
 }  // namespace
 
 BlockLearner::BlockLearner(Student& student, const Block& block, std::vector<Example> examples, size_t judges,
@@ -115,7 +119,8 @@ Graph BlockLearner::with_loss(Graph graph) const {
     for (const Example& example : some) energy += mean_square(example[block_.inputs.size() + i]);
     const Term found{&builder, block_.outputs[i]};
     const Term expected{&builder, builder.input("expected", DType::Float32, found.value().shape)};
-    const Term own = distance(found, expected, energy / static_cast<double>(some.size()), 0);
+    const Term own = distance(found, expected, energy / static_cast<double>(some.size()), 0,
+                              common_share(examples_[0][block_.inputs.size() + i].shape()));
     loss = loss ? loss + own : own;
   }
   graph.main().outputs = {(loss / static_cast<float>(block_.outputs.size())).id};

@@ -15,12 +15,12 @@ constexpr int kWeight = 2;
 
 class Splitter {
  public:
-  Splitter(const Graph& view, const std::vector<ValueId>& parts, const Graph& teacher)
+  Splitter(const Graph& view, const std::vector<ValueId>& parts, const Graph& exact)
       : view_(view), parts_(parts), uses_(view), selected_(after_selection(view)), sources_(view.values.size()) {
-    for (const Node& node : teacher.nodes) {
-      for (const ValueId id : node.outputs) known_.insert(id == kNone ? "" : teacher.values[id].name);
+    for (const Node& node : exact.nodes) {
+      for (const ValueId id : node.outputs) known_.insert(id == kNone ? "" : exact.values[id].name);
     }
-    for (const ValueId id : std::span(view.main().inputs).first(teacher.feeds().size())) sources_[id] = kSample;
+    for (const ValueId id : std::span(view.main().inputs).first(exact.feeds().size())) sources_[id] = kSample;
     for (const ValueId id : parts) sources_[id] = view.values[id].rank() >= 2 ? kWeight : 0;
     std::vector<int> of_bodies(view.bodies.size());
     for (const Node& node : view.nodes) {
@@ -119,9 +119,9 @@ class Splitter {
 
 }  // namespace
 
-std::vector<Block> split_into_blocks(const Graph& view, const std::vector<ValueId>& parts, const Graph& teacher,
+std::vector<Block> split_into_blocks(const Graph& view, const std::vector<ValueId>& parts, const Graph& exact,
                                      int most) {
-  const Splitter splitter(view, parts, teacher);
+  const Splitter splitter(view, parts, exact);
   const auto layers =
       static_cast<int>(std::ranges::count_if(view.nodes, [&](const Node& node) { return splitter.is_layer(node); }));
   std::vector<NodeId> ends = splitter.cuts(std::max(2, (layers + most - 1) / most));

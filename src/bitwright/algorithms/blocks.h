@@ -16,8 +16,9 @@ struct Block {
 
 /// Blocks of at least two layers, in running order; a deep model gets about `most`. A block ends where one value
 /// passes, as after a residual sum, or if it has grown long, where several do. Its outputs are values that
-/// `teacher` computes under the same names. `view` and `parts` are a Student's, with the shapes inferred.
-std::vector<Block> split_into_blocks(const Graph& view, const std::vector<ValueId>& parts, const Graph& teacher,
+/// `exact`, the float model in its own format, computes: only those have one name in every view of it. `view` and
+/// `parts` are a Student's, with the shapes inferred.
+std::vector<Block> split_into_blocks(const Graph& view, const std::vector<ValueId>& parts, const Graph& exact,
                                      int most);
 
 }  // namespace bitwright

@@ -35,9 +35,9 @@ struct Residuals {
   }
 
   std::vector<Block> blocks(int most) const {
-    Graph teacher = graph;
-    teacher.main().inputs.resize(1);
-    return split_into_blocks(training::with_shapes(graph), parts, teacher, most);
+    Graph exact = graph;
+    exact.main().inputs.resize(1);
+    return split_into_blocks(training::with_shapes(graph), parts, exact, most);
   }
 };
 

@@ -43,10 +43,11 @@ std::pair<std::vector<Example>, size_t> examples_and_judges(const Block& block, 
 
 Relearned learn_rounding(Candidate start, const Format& format, const Samples& samples, const Samples& judges,
                          uint64_t seed, const Workers& workers) {
-  const Graph teacher = format.to_onnx(start.exact);
+  const Graph exact = start.exact;
+  const Graph teacher = format.to_onnx(exact);
   Student student(std::move(start), format, true);
   const std::vector<Block> blocks =
-      split_into_blocks(training::with_shapes(student.view()), student.parts(), teacher, kMostBlocks);
+      split_into_blocks(training::with_shapes(student.view()), student.parts(), exact, kMostBlocks);
   Random random(seed);
   std::set<std::string> stops;
   for (size_t index = 0; index < blocks.size(); ++index) {

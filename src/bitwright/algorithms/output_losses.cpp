@@ -60,14 +60,15 @@ double mean_square(const Tensor& tensor) {
   return sum / static_cast<double>(std::max<int64_t>(tensor.size(), 1));
 }
 
-Term distance(Term found, Term expected, double energy, int64_t classes) {
+Term distance(Term found, Term expected, double energy, int64_t classes, float common_share) {
   if (const std::optional<Node> softmax = softmax_behind(found)) {
     const Term logits{found.builder, softmax->inputs[0]};
     if (softmax->is("Softmax")) expected = op("Log", {op("Max", {expected, expected.scalar(kLeastProbability)})});
     return divergence(logits, reshape_like(expected, logits), softmax->get<int64_t>("axis", -1));
   }
   if (classes > 0) return divergence(as_rows(found, classes), as_rows(expected, classes), 1);
-  const Term difference = found - expected;
+  Term difference = found - expected;
+  if (common_share < 1) difference = difference - mean(difference, {-1}, true) * (1 - common_share);
   return mean(difference * difference) / (energy > 0 ? static_cast<float>(energy) : 1);
 }
 

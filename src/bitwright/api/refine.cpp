@@ -6,6 +6,7 @@
 #include "bitwright/algorithms/round_weights.h"
 #include "bitwright/api/contest.h"
 #include "bitwright/api/planning.h"
+#include "bitwright/base/error.h"
 #include "bitwright/data/variations.h"
 #include "bitwright/plan/apply.h"
 #include "bitwright/plan/assign.h"
@@ -109,8 +110,16 @@ Refined relearned(Job& job, const Graph& graph, const Plan& whole, Refined start
     job.report.warnings.emplace_back("--effort max learns from samples, and statistics hold none; give --data too");
     return start;
   }
-  auto [learned, stops] = learn_rounding(start.candidate.value(), job.format(), samples.calibration(),
-                                         a_few(job, samples.evaluation(), kJudges), job.recipe.seed, job.workers);
+  Relearned result;
+  try {
+    result = learn_rounding(start.candidate.value(), job.format(), samples.calibration(),
+                            a_few(job, samples.evaluation(), kJudges), job.recipe.seed, job.workers);
+  } catch (const Error& failure) {
+    if (failure.kind() != Error::Kind::Input) throw;
+    job.report.warnings.push_back(std::string("the rounding could not be learned: ") + failure.what());
+    return start;
+  }
+  auto& [learned, stops] = result;
   std::ranges::move(stops, std::back_inserter(job.report.warnings));
   const std::array entrants{start.typed, typed_graph(learned, whole)};
   if (closest_to_float(job, graph, entrants, samples.evaluation()) == 1) return {entrants[1], std::move(learned)};
