@@ -78,6 +78,18 @@ def test_learns_a_flatbuffer(tmp_path):
     assert figures[1] > figures[0]
 
 
+def test_learns_every_block_of_a_deep_flatbuffer(tmp_path):
+    """The ONNX views of the float and the quantized model number their own values, so one name can mean two things."""
+    deep = lite.Net()
+    x = deep.input(lite.IMAGE, name="x")
+    for _ in range(6):
+        x = lite.conv(deep, x, fused_activation_function=lite.Activation.RELU6)
+    model = deep.save(tmp_path / "deep.tflite", [x])
+    data = np.tile(normal(160, 1, 1, lite.IMAGE[3]), (1, *lite.IMAGE[1:3], 1))
+    result = bitwright.quantize(model, data[:96], precision="w4a8", effort="max", quiet=True)
+    assert not [line for line in result.report.warnings + result.report.notes if "learn" in line]
+
+
 def test_learns_from_lines_of_any_length(tokenizer):  # noqa: F811
     random = np.random.default_rng(0)
     lines = [" ".join(f"w{i}" for i in random.integers(4, 12, random.integers(1, 9))) for _ in range(200)]
