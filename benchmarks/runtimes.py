@@ -1,5 +1,6 @@
-"""Runs a model file on its stock runtime: ONNX Runtime or LiteRT, on the CPU, with its default optimisations."""
+"""Runs a model file on a stock runtime, on the CPU, with its default optimisations."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,9 +10,9 @@ Feed = dict[str, np.ndarray]
 Run = Callable[[Feed], list[np.ndarray]]
 
 
-def load(path: Path, threads: int) -> Run:
-    """Inputs and outputs are real values, also where the file's own are quantized."""
-    return _litert(path, threads) if path.suffix == ".tflite" else _onnxruntime(path, threads)
+def load(path: Path, threads: int, runtime: str = "") -> Run:
+    """By default on the format's own runtime. Inputs and outputs are real values, also where the file's are codes."""
+    return RUNTIMES[runtime or ("litert" if path.suffix == ".tflite" else "onnxruntime")](path, threads)
 
 
 def input_names(path: Path) -> list[str]:
@@ -37,6 +38,14 @@ def _onnxruntime(path: Path, threads: int) -> Run:
     return lambda feed: session.run(None, feed)
 
 
+def _openvino(path: Path, threads: int) -> Run:
+    os.environ["CI"] = "true"  # no telemetry
+    import openvino
+
+    request = openvino.Core().compile_model(path, "CPU", {"INFERENCE_NUM_THREADS": threads}).create_infer_request()
+    return lambda feed: list(request.infer(feed).values())
+
+
 def _litert(path: Path, threads: int) -> Run:
     from ai_edge_litert.interpreter import Interpreter
 
@@ -60,3 +69,6 @@ def _litert(path: Path, threads: int) -> Run:
 
 def _real(value: np.ndarray, scale: float, zero: int) -> np.ndarray:
     return (value.astype(np.float32) - zero) * scale if scale else value
+
+
+RUNTIMES = {"onnxruntime": _onnxruntime, "openvino": _openvino, "litert": _litert}

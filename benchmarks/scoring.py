@@ -26,12 +26,13 @@ def prepare(name: str, case: Case) -> Path:
     return model
 
 
-def score(name: str, case: Case, candidate: Path) -> dict[str, Any]:
+def score(name: str, case: Case, candidate: Path, runtime: str = "") -> dict[str, Any]:
+    """The float outputs always come from the format's own runtime. Both models are timed on `runtime`."""
     model = prepare(name, case)
     cache = model.with_name("float.pickle")
     if not cache.exists():
         cache.write_bytes(pickle.dumps(_evaluate(model, model, case)))
-    expected, actual = pickle.loads(cache.read_bytes()), _evaluate(model, candidate, case)
+    expected, actual = pickle.loads(cache.read_bytes()), _evaluate(model, candidate, case, runtime)
     result = {
         "metric": case.task.metric,
         "float": round(expected["metric"], 2),
@@ -39,7 +40,7 @@ def score(name: str, case: Case, candidate: Path) -> dict[str, Any]:
         "loss": round((expected["metric"] - actual["metric"]) * case.task.better, 2),
         "snr_db": round(min(map(_snr, expected["signals"], actual["signals"])), 1),
         "size": round(_bytes(candidate) / _bytes(model), 3),
-        "speedup": round(_speedup(model, candidate, next(_feeds(model, case, calibration=False))[0]), 2),
+        "speedup": round(_speedup(model, candidate, next(_feeds(model, case, calibration=False))[0], runtime), 2),
     }
     if case.task.decides:
         result["flips"] = round(100 * float(np.mean(expected["answers"] != actual["answers"])), 2)
@@ -52,8 +53,8 @@ def _feeds(model: Path, case: Case, calibration: bool) -> Iterator[tuple[runtime
         yield dict(zip(names, inputs, strict=True)), truth
 
 
-def _evaluate(model: Path, candidate: Path, case: Case) -> dict[str, Any]:
-    run = runtimes.load(candidate, threads=2)
+def _evaluate(model: Path, candidate: Path, case: Case, runtime: str = "") -> dict[str, Any]:
+    run = runtimes.load(candidate, 2, runtime)
     results, answers, signals = [], [], []
     for feed, truth in _feeds(model, case, calibration=False):
         outputs = run(feed)
@@ -83,9 +84,9 @@ def _bytes(model: Path) -> int:
     return sum(path.stat().st_size for path in model.parent.glob(f"{model.name}*"))
 
 
-def _speedup(model: Path, candidate: Path, feed: runtimes.Feed) -> float:
+def _speedup(model: Path, candidate: Path, feed: runtimes.Feed, runtime: str) -> float:
     """Float time over quantized time on one thread: the best of alternating runs, for about three seconds."""
-    runs = [runtimes.load(path, threads=1) for path in (model, candidate)]
+    runs = [runtimes.load(path, 1, runtime) for path in (model, candidate)]
     times: list[list[float]] = [[], []]
     deadline = time.perf_counter() + 3
     while len(times[0]) < 7 or time.perf_counter() < deadline:

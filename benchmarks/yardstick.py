@@ -14,6 +14,7 @@ import tomllib
 from cases import CASES
 from cost import cost_of
 from peers import PEERS
+from runtimes import RUNTIMES
 
 HERE = Path(__file__).resolve().parent
 Result = dict[str, Any]
@@ -22,7 +23,7 @@ if more := os.environ.get("YARDSTICK_CASES"):
     CASES.update(runpy.run_path(more)["CASES"])
 
 
-def measure(name: str, tool: str, command: list[str]) -> Result:
+def measure(name: str, tool: str, command: list[str], runtime: str = "") -> Result:
     """Runs `command`, with {model}, {calib} and {output} filled in, and scores the file that it writes."""
     model = scoring.prepare(name, CASES[name])
     output = model.with_name(tool + model.suffix)
@@ -33,13 +34,13 @@ def measure(name: str, tool: str, command: list[str]) -> Result:
     if "error" in result:
         return result
     try:
-        return result | scoring.score(name, CASES[name], output)
+        return result | scoring.score(name, CASES[name], output, runtime)
     except Exception as error:  # runtimes raise many unrelated types
         return result | {"error": f"the output does not run: {str(error)[:200]}"}
 
 
-def measure_peer(name: str, peer: str) -> Result:
-    return measure(name, peer, [sys.executable, __file__, "call-peer", name, peer])
+def measure_peer(name: str, peer: str, runtime: str) -> Result:
+    return measure(name, peer, [sys.executable, __file__, "call-peer", name, peer], runtime)
 
 
 def measure_floor(name: str, model: Path) -> Result:
@@ -50,8 +51,9 @@ def measure_floor(name: str, model: Path) -> Result:
 def shortfalls(goal: dict[str, Any]) -> list[str]:
     """Runs bitwright, and the goal's peer beside it, and names each limit that is not kept."""
     command = "bitwright quantize {model} --data {calib} -o {output} --keep-failed " + goal.get("flags", "")
-    ours = measure(goal["case"], "bitwright", command.split())
-    peer = measure_peer(goal["case"], goal["peer"]) if "peer" in goal and "error" not in ours else {}
+    runtime = goal.get("runtime", "")
+    ours = measure(goal["case"], "bitwright", command.split(), runtime)
+    peer = measure_peer(goal["case"], goal["peer"], runtime) if "peer" in goal and "error" not in ours else {}
     if peer and "error" not in peer:
         print(json.dumps(peer))
         ours["snr_over_peer"] = round(ours["snr_db"] - peer["snr_db"], 1)
@@ -85,6 +87,8 @@ def parse_arguments() -> argparse.Namespace:
     parsers = {action: commands.add_parser(action, help=text) for action, text in actions.items()}
     for own in parsers.values():
         own.add_argument("case", choices=CASES)
+    for action in ("score", "run", "peer"):
+        parsers[action].add_argument("--runtime", choices=RUNTIMES, help="to score on; default: the format's own")
     parsers["score"].add_argument("file", type=Path)
     parsers["run"].add_argument("command", nargs=argparse.REMAINDER)
     parsers["peer"].add_argument("peer", choices=PEERS)
@@ -110,13 +114,13 @@ def main() -> None:
     elif args.action == "call-peer":
         PEERS[args.peer](model, model.with_name(args.peer + model.suffix), case.transformer)
     elif args.action == "score":
-        print(json.dumps({"case": args.case} | scoring.score(args.case, case, args.file)))
+        print(json.dumps({"case": args.case} | scoring.score(args.case, case, args.file, args.runtime)))
     elif args.action == "floor":
         print(json.dumps(measure_floor(args.case, model)))
     elif args.action == "peer":
-        print(json.dumps(measure_peer(args.case, args.peer)))
+        print(json.dumps(measure_peer(args.case, args.peer, args.runtime)))
     else:
-        print(json.dumps(measure(args.case, "candidate", args.command)))
+        print(json.dumps(measure(args.case, "candidate", args.command, args.runtime)))
 
 
 if __name__ == "__main__":
