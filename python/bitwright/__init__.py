@@ -47,6 +47,7 @@ from bitwright._native import (
     Verification,
 )
 from bitwright._options import CalibrateOptions, CompareOptions, DataOptions, QuantizeOptions, TrainOptions
+from bitwright._record import record
 
 if TYPE_CHECKING:
     from bitwright import nn
@@ -96,6 +97,7 @@ __all__ = [
     "inspect",
     "nn",
     "quantize",
+    "record",
     "run",
     "target_json",
     "targets",

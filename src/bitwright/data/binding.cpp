@@ -110,12 +110,20 @@ Array choose_for_lone_input(const std::vector<Array>& arrays, const Value& input
   return fitting[0];
 }
 
+/// Whether the names are only those that numpy.savez gives to arrays without one.
+bool is_positional(const std::vector<Array>& arrays, const std::vector<Value>& inputs) {
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    if (arrays[i].name != fmt::format("arr_{}", i)) return false;
+  }
+  return std::ranges::any_of(inputs, [&](const Value& input) { return named(arrays, input) == nullptr; });
+}
+
 /// One array per input.
 std::vector<Array> choose(const std::vector<Array>& arrays, const std::vector<Value>& inputs, Holding holding) {
   if (arrays.empty()) throw error("it holds no arrays; give one for each of the model's inputs");
   if (inputs.size() == 1) return {choose_for_lone_input(arrays, inputs[0], holding)};
   const bool unnamed = std::ranges::all_of(arrays, [](const Array& array) { return array.name.empty(); });
-  if (unnamed && arrays.size() == inputs.size()) return arrays;
+  if ((unnamed || is_positional(arrays, inputs)) && arrays.size() == inputs.size()) return arrays;
 
   std::vector<Array> chosen;
   for (const Value& input : inputs) {
