@@ -5,12 +5,19 @@
 #include "bitwright/api/planning.h"
 #include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
+#include "bitwright/data/switches.h"
 
 namespace bitwright {
 namespace {
 
 constexpr size_t kLeastToSplit = 16;
 constexpr size_t kMostHeldOutFrames = 1024;  // errors take time to build up
+
+void add_new(std::vector<std::string>& lines, const std::vector<std::string>& more) {
+  for (const std::string& line : more) {
+    if (std::ranges::count(lines, line) == 0) lines.push_back(line);
+  }
+}
 
 }  // namespace
 
@@ -25,9 +32,9 @@ SampleSplit::SampleSplit(const Job& job, Samples data, const Data& eval_data, Sh
       survey_.watched(samples_for(job.model, eval_data, undrawn, job.workers), training_.count == 0);
   count_ = training_.count + evaluation_.count;
   notes_ = training_.notes;
-  notes_.insert(notes_.end(), evaluation_.notes.begin(), evaluation_.notes.end());
+  add_new(notes_, evaluation_.notes);
   warnings_ = training_.warnings;
-  warnings_.insert(warnings_.end(), evaluation_.warnings.begin(), evaluation_.warnings.end());
+  add_new(warnings_, evaluation_.warnings);
 
   const size_t most = training_.feedback.empty() ? shares.held_out : kMostHeldOutFrames;
   const size_t wanted = job.recipe.held_out > 0 ? std::min<size_t>(job.recipe.held_out, training_.count / 2)
@@ -49,7 +56,7 @@ void SampleSplit::hold_out(size_t wanted, uint64_t seed) {
     training_ = stretch(training_, 0, count - wanted);
     return;
   }
-  std::vector<size_t> order = Random(seed).permutation(count);
+  std::vector<size_t> order = with_each_setting_twice(training_, Random(seed).permutation(count), wanted);
   const auto cut = order.begin() + static_cast<ptrdiff_t>(wanted);
   std::sort(order.begin(), cut);
   std::sort(cut, order.end());
