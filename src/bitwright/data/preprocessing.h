@@ -18,6 +18,7 @@ class Preprocessing {
 
   /// How many images make one sample.
   size_t batch() const { return layout_.batch; }
+  size_t channels() const { return layout_.channels; }
 
   /// An RGB image in the model's size and channels.
   Image fit(Image image) const;

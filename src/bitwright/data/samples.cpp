@@ -34,6 +34,10 @@ struct Listing {
   std::vector<std::string> arrays;   ///< In the folder itself.
   std::vector<std::string> images;   ///< In subfolders too.
   std::vector<std::string> tensors;  ///< In the folder itself, and in test_data_set_N.
+
+  bool is_of_tensors() const { return tensors.size() > arrays.size() + images.size(); }
+  /// Labels may lie beside images, and a preview beside arrays.
+  bool is_of_images() const { return !is_of_tensors() && images.size() > arrays.size(); }
 };
 
 bool is_tensor_file(const Path& path, int depth) {
@@ -75,11 +79,11 @@ Samples noting_unused(const ImageOptions& images, Samples samples) {
 
 Samples folder_samples(const Path& folder, const std::vector<Value>& inputs, const ImageOptions& options,
                        const Workers& workers) {
-  auto [arrays, images, tensors] = list_folder(folder, workers);
-  if (tensors.size() > arrays.size() + images.size()) return noting_unused(options, tensor_samples(tensors, inputs));
+  Listing listing = list_folder(folder, workers);
+  auto& [arrays, images, tensors] = listing;
+  if (listing.is_of_tensors()) return noting_unused(options, tensor_samples(tensors, inputs));
   if (arrays.empty() && images.empty()) return noting_unused(options, raw_folder_samples(folder, inputs));
-  // Labels may lie beside images, and a preview beside arrays.
-  const bool use_images = images.size() > arrays.size();
+  const bool use_images = listing.is_of_images();
   const std::vector<std::string> others = use_images ? arrays : images;
   Samples samples = use_images ? image_samples(folder, std::move(images), inputs, options, workers)
                                : noting_unused(options, file_samples(std::move(arrays), inputs));
@@ -114,6 +118,13 @@ Samples path_samples(const Path& path, const std::vector<Value>& inputs, const I
 }
 
 }  // namespace
+
+bool holds_images(const Data& data, const Workers& workers) {
+  const auto* path = std::get_if<Path>(&data);
+  if (path == nullptr) return false;
+  std::error_code ignored;
+  return fs::is_directory(*path, ignored) ? list_folder(*path, workers).is_of_images() : is_image_file(*path);
+}
 
 Samples open_samples(const Data& data, const std::vector<Value>& inputs, const ImageOptions& images,
                      const Workers& workers) {
