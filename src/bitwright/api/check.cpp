@@ -3,6 +3,7 @@
 #include "bitwright/algorithms/feedback.h"
 #include "bitwright/algorithms/reference.h"
 #include "bitwright/api/explain.h"
+#include "bitwright/api/image_metadata.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/halves.h"
 #include "bitwright/plan/verify.h"
@@ -123,6 +124,7 @@ void check(Job& job, const Graph& lowered, const Samples& samples) {
   job.report.size_after = written.stored.size;
   std::ranges::copy(violations(typed, format, job.target), std::back_inserter(job.report.failures));
   job.report.quantized_ports = quantized_ports(typed);
+  std::ranges::copy(metadata_warnings(written), std::back_inserter(job.report.warnings));
   job.workers.poll();
   if (job.recipe.no_check) return;
   if (samples.count == 0) return only_load(job, written, typed);

@@ -3,8 +3,10 @@
 #include "bitwright/algorithms/feedback.h"
 #include "bitwright/algorithms/filled_caches.h"
 #include "bitwright/api/checkpoints.h"
+#include "bitwright/api/image_metadata.h"
 #include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
+#include "bitwright/data/switches.h"
 #include "bitwright/data/text_samples.h"
 #include "bitwright/formats/onnx/format.h"
 #include "bitwright/formats/onnx/lookups.h"
@@ -39,10 +41,10 @@ Samples with_checked_ids(Samples samples, const std::vector<Value>& inputs, cons
   return samples;
 }
 
-Samples untokenized_samples(const Data& data, const std::vector<Value>& inputs, const Recipe& recipe,
-                            const Workers& workers) {
+Samples untokenized_samples(const OpenModel& model, const Data& data, const std::vector<Value>& inputs,
+                            const Recipe& recipe, const Workers& workers) {
   try {
-    return open_samples(data, inputs, recipe.images, workers);
+    return open_samples_for(model, data, inputs, recipe.images, workers);
   } catch (const Error& failure) {
     const auto* path = std::get_if<Path>(&data);
     std::error_code ignored;
@@ -75,7 +77,7 @@ Samples from_text(const OpenModel& model, const LoadedModel& loaded, const Data&
 Samples drawn_from(Samples samples, const Recipe& recipe) {
   const auto wanted = static_cast<size_t>(recipe.samples);
   if (wanted == 0 || wanted >= samples.count) return samples;
-  std::vector<size_t> drawn = Random(recipe.seed).permutation(samples.count);
+  std::vector<size_t> drawn = with_each_setting(samples, Random(recipe.seed).permutation(samples.count), wanted);
   drawn.resize(wanted);
   std::ranges::sort(drawn);
   return select(std::move(samples), std::move(drawn));
@@ -93,7 +95,7 @@ Samples samples_for(const OpenModel& model, const LoadedModel& loaded, const Dat
   }
   const std::vector<Feedback> feedback = feedback_of(recipe.feedback, loaded);
   const std::vector<Value> inputs = frame_inputs(loaded.inputs, feedback);
-  Samples samples = with_checked_ids(untokenized_samples(data, inputs, recipe, workers), inputs, model);
+  Samples samples = with_checked_ids(untokenized_samples(model, data, inputs, recipe, workers), inputs, model);
   if (lacks_ranks(model)) samples = with_needed_batch_axes(std::move(samples), inputs, loaded);
   if (feedback.empty()) return drawn_from(std::move(samples), recipe);
 
