@@ -8,6 +8,7 @@
 #include "bitwright/api/checkpoints.h"
 #include "bitwright/api/model_samples.h"
 #include "bitwright/api/options.h"
+#include "bitwright/api/remarks.h"
 #include "bitwright/api/tune_speed.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/format.h"
@@ -100,12 +101,19 @@ Result quantize(const Model& model, const Data& data, const Recipe& recipe, cons
 
 size_t calibrate(const Model& model, const Data& data, const Path& output, const Recipe& recipe,
                  const Monitor& monitor) {
+  Remarks ignored;
+  return calibrate(model, data, output, recipe, monitor, ignored);
+}
+
+size_t calibrate(const Model& model, const Data& data, const Path& output, const Recipe& recipe, const Monitor& monitor,
+                 Remarks& remarks) {
   if (!given(data)) throw usage_error("calibrating needs samples; give --data");
   Job job = open_job(model, recipe, true, monitor);
   if (job.recipe.ranges == "run-time") throw usage_error("--ranges run-time needs no statistics; give it to quantize");
   require_distinct(output, job.files);
   require_writable(output);
   const Samples samples = samples_for(job.model, data, recipe, job.workers);
+  remarks = {samples.notes, samples.warnings};
   take_shapes(job.model, samples, job.target);
 
   // Every value is observed, so that the file serves any later choice of target, placement and ranges.

@@ -4,6 +4,7 @@
 #include "bitwright/api/input_survey.h"
 #include "bitwright/api/job.h"
 #include "bitwright/api/model_samples.h"
+#include "bitwright/api/remarks.h"
 #include "bitwright/base/text.h"
 #include "bitwright/data/npz_writer.h"
 #include "bitwright/plan/plan.h"
@@ -50,12 +51,14 @@ Samples required_samples(const Data& data, const OpenModel& open, const LoadedMo
   return samples;
 }
 
-NamedArrays run_open(const OpenModel& open, const Data& data, const Recipe& recipe, const Monitor& monitor) {
+NamedArrays run_open(const OpenModel& open, const Data& data, const Recipe& recipe, const Monitor& monitor,
+                     Remarks& remarks) {
   validate(recipe);
   const Workers workers(static_cast<int>(recipe.threads), monitor);
   const OpenModel cut = with_interface(open, recipe);
   const LoadedModel model = load(cut, cut.format->lift(cut.stored.graph));
   const Samples samples = required_samples(data, cut, model, recipe, workers, Purpose::Outputs);
+  remarks = {samples.notes, samples.warnings};
 
   std::vector<Stack> stacks;
   for (const Value& output : model.outputs) stacks.emplace_back(output.stored_name.value_or(output.name));
@@ -85,15 +88,22 @@ void measure(Report& report, const Budget& budget, const Reference& reference, c
 }  // namespace
 
 NamedArrays run(const Model& model, const Data& data, const Recipe& recipe, const Monitor& monitor) {
-  return run_open(open_model(model, recipe), data, recipe, monitor);
+  Remarks ignored;
+  return run_open(open_model(model, recipe), data, recipe, monitor, ignored);
 }
 
 size_t run_to_file(const Model& model, const Data& data, const Path& output, const Recipe& recipe,
                    const Monitor& monitor) {
+  Remarks ignored;
+  return run_to_file(model, data, output, recipe, monitor, ignored);
+}
+
+size_t run_to_file(const Model& model, const Data& data, const Path& output, const Recipe& recipe,
+                   const Monitor& monitor, Remarks& remarks) {
   const OpenModel open = open_model(model, recipe);
   require_distinct(output, open.stored.files);
   require_writable(output);
-  const NamedArrays arrays = run_open(open, data, recipe, monitor);
+  const NamedArrays arrays = run_open(open, data, recipe, monitor, remarks);
   write_npz(arrays, output);
   return arrays.empty() ? 0 : arrays.front().second.shape().front();
 }
@@ -103,10 +113,11 @@ Report compare(const Model& reference, const Model& other, const Data& data, con
   validate(recipe);
   require_scorable(recipe, task);
   const Workers workers(static_cast<int>(recipe.threads), monitor);
-  const OpenModel first = open_model(reference);
+  OpenModel first = open_model(reference, recipe);
   const OpenModel second = open_model(other);
   require_reportable(recipe, first.stored.files);
   require_reportable(recipe, second.stored.files);
+  first = with_interface(std::move(first), recipe);  // A recipe may have cut the other model, or fixed its shapes.
   const Graph typed = second.format->lift(second.stored.graph);
   const LoadedModel before = load(first, first.format->lift(first.stored.graph));
   const LoadedModel after = load(second, typed);
@@ -123,6 +134,10 @@ Report compare(const Model& reference, const Model& other, const Data& data, con
   report.quantized_ports = quantized_ports(typed);
   report.nodes = describe_nodes(typed, *second.format);
   measure(report, Budget(recipe, scoring, first, false), Reference(before, samples), second, after, workers);
+  const auto has_snr = [](const OutputReport& output) { return output.has_signal && !output.discrete; };
+  if (recipe.min_snr && std::ranges::none_of(report.outputs, has_snr)) {
+    report.failures.emplace_back("--min-snr is not confirmed, as no float output could be compared on these samples");
+  }
   survey.describe(report);
   if (std::ranges::any_of(report.nodes, [](const NodeReport& node) { return Decision{node.precision}.quantized(); })) {
     explain_layers(report, first, second, samples, recipe, target_for(first, ""), workers);
