@@ -5,6 +5,7 @@
 #include "bitwright/algorithms/prepare_onnx.h"
 #include "bitwright/api/checkpoints.h"
 #include "bitwright/api/halves.h"
+#include "bitwright/api/recipe_names.h"
 #include "bitwright/api/target_options.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/tflite/prepare.h"
@@ -92,6 +93,7 @@ Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor&
   job.files = job.model.stored.files;
   job.target = target_for(job.model, recipe.target);
   require_float(job.model);
+  require_end_names(job);
   job.model = with_interface(std::move(job.model), recipe);
   Target rules = job.target;
   if (job.model.checkpoint && has_data) rules.static_shapes = false;  // The samples will fix them.

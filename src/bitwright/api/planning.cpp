@@ -5,6 +5,7 @@
 #include "bitwright/algorithms/round_weights.h"
 #include "bitwright/api/activation_ranges.h"
 #include "bitwright/api/halves.h"
+#include "bitwright/api/recipe_names.h"
 #include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
 #include "bitwright/plan/assign.h"
@@ -49,6 +50,7 @@ class Planner {
     const bool refines =
         job_.recipe.effort != "fast" && !has_only_floats(job_) && (samples_.count > 0 || !own_.stats.patches.empty());
     own_.graph = refines ? with_biases(prepare(job_), job_.format()) : prepare(job_);
+    require_names(job_, own_.graph);
     ranges_ = std::make_unique<ActivationRanges>(job_, own_.graph, has_data);
 
     settle(Stages{method.needs_histograms(), smooths, refines && samples_.count > 0});

@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bitwright/api/commands.h"
+#include "bitwright/api/recipe_file.h"
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
 #include "bitwright/bindings/adapters.h"
@@ -39,11 +40,11 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 void make_recipe(Recipe* self, const std::optional<Path>& file, const std::string& options) {
-  const Recipe base = file ? recipe_from_json(read_text(*file), file->string()) : Recipe();
+  const Recipe base = file ? read_recipe(*file) : Recipe();
   new (self) Recipe(recipe_from_json(options, "options", base));
 }
 
-void save_recipe(const Result& result, const Path& path) { write_text(path, to_json(result.recipe())); }
+void save_recipe(const Result& result, const Path& path) { write_recipe(result.recipe(), path); }
 
 Result call_quantize(nb::handle model, nb::handle data, nb::handle eval_data, nb::handle labels, nb::handle metric,
                      const Recipe& recipe, bool quiet) {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "bitwright/api/options.h"
+#include "bitwright/api/recipe_file.h"
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
 
@@ -84,9 +85,7 @@ class Parser {
     if (app_.get_subcommands().empty()) {
       throw usage_error("name a command, as in 'bitwright quantize MODEL --data DATA -o OUT'; see 'bitwright --help'");
     }
-    if (!result_.recipe_file.empty()) {
-      result_.recipe = recipe_from_json(read_text(result_.recipe_file), result_.recipe_file);
-    }
+    if (!result_.recipe_file.empty()) result_.recipe = read_recipe(result_.recipe_file);
     apply_settings(settings_, result_.recipe);
     if (result_.command == Command::Train && result_.recipe.checkpoint.empty()) {
       result_.recipe.checkpoint = result_.output + ".checkpoint";

@@ -7,6 +7,8 @@
 
 #include "bitwright/api/commands.h"
 #include "bitwright/api/models.h"
+#include "bitwright/api/recipe_file.h"
+#include "bitwright/api/remarks.h"
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
 #include "bitwright/cli/arguments.h"
@@ -26,6 +28,11 @@ void print(const Invocation& call, const std::string& text) {
   if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
     throw error("cannot write to standard output ({})", std::generic_category().message(errno));
   }
+}
+
+void print(const Invocation& call, const Remarks& remarks) {
+  for (const std::string& note : remarks.notes) print(call, fmt::format("Note: {}\n", printable(note)));
+  for (const std::string& warning : remarks.warnings) print(call, fmt::format("Warning: {}\n", printable(warning)));
 }
 
 int complain(std::string_view message, Error::Kind kind) {
@@ -69,7 +76,7 @@ void quantize_command(const Invocation& call) {
     stop_if_asked();
     result.save(call.output);
     report = result.report();
-    if (!call.save_recipe.empty()) write_text(call.save_recipe, to_json(result.recipe()));
+    if (!call.save_recipe.empty()) write_recipe(result.recipe(), call.save_recipe);
   } catch (const Rejected& rejected) {
     print(call, to_text(rejected.report()));
     const std::string reason = call.quiet ? rejected.what() : "the result failed its check";
@@ -80,7 +87,10 @@ void quantize_command(const Invocation& call) {
 }
 
 void calibrate_command(const Invocation& call) {
-  const size_t count = calibrate(model_of(call), data_at(call.data), call.output, call.recipe, monitor_for(call));
+  Remarks remarks;
+  const size_t count =
+      calibrate(model_of(call), data_at(call.data), call.output, call.recipe, monitor_for(call), remarks);
+  print(call, remarks);
   print(call, fmt::format("Wrote the statistics of {} to {}\n", counted(count, "sample"), printable(call.output)));
 }
 
@@ -112,7 +122,10 @@ void verify_command(const Invocation& call) {
 }
 
 void run_command(const Invocation& call) {
-  const size_t count = run_to_file(model_of(call), data_at(call.data), call.output, call.recipe, monitor_for(call));
+  Remarks remarks;
+  const size_t count =
+      run_to_file(model_of(call), data_at(call.data), call.output, call.recipe, monitor_for(call), remarks);
+  print(call, remarks);
   print(call, fmt::format("Wrote the outputs of {} to {}\n", counted(count, "sample"), printable(call.output)));
 }
 
