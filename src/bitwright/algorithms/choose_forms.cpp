@@ -23,6 +23,7 @@ struct Site {
   std::vector<double> errors;    ///< By form.
   double sensitivity = 1;        ///< How much of an error here reaches the model's outputs.
   double products = 0;           ///< That one sample takes.
+  double weights = 0;            ///< That the file holds; layers in two branches share theirs.
   size_t chosen = 0;
 
   double error(size_t form) const { return sensitivity * (errors[form] + forms[form].unseen_error()); }
@@ -30,7 +31,7 @@ struct Site {
   /// Time, or size where only the weights are quantized.
   double cost(size_t form) const {
     const Precision& precision = forms[form].precision();
-    return products * (forms[0].precision().activations ? precision.cost : static_cast<float>(precision.weights.bits));
+    return forms[0].precision().activations ? products * precision.cost : weights * precision.weights.bits;
   }
 };
 
@@ -147,6 +148,10 @@ void add_forms(Site& site, const Precision& own, const Graph& graph, const Targe
   for (const ValueId id : site.group.inputs) {
     const auto seen = stats.values.find(graph.values[id].name);
     if (seen != stats.values.end()) range = range.hull(seen->second.range);
+  }
+  for (const MatrixUse& layer : site.group.layers) {
+    site.weights += static_cast<double>(graph.values[layer.value(graph)].data.size()) /
+                    static_cast<double>(site.group.inputs.size());
   }
   const DenseWeights weights(graph, site.group);
   const ColumnSummary columns = site.group.columns(graph, stats);
