@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kLeastElements = 64;
 /// For a constant that takes a node to reach.
 constexpr int64_t kLeastMatrix = 256;
+/// For a float32 table that stays tied to its head.
+constexpr int64_t kLeastTable = 16384;
 
 /// The bits of one element.
 uint32_t element(const Tensor& tensor, int64_t index) {
@@ -75,7 +77,8 @@ class Sharer {
     }
     if (data.rank() == 2) {
       for (const auto& [first, is_own] : by_shape_[{data.dtype(), data.shape()[1], data.shape()[0]}]) {
-        if (!(matrix || is_own) || !is_transpose(graph_.values[first].data, data)) continue;
+        const bool is_worth_a_node = matrix || is_own || data.size() >= kLeastTable;
+        if (!is_worth_a_node || !is_transpose(graph_.values[first].data, data)) continue;
         if (equals.empty()) equals_.erase({data.dtype(), as_text(data.bytes())});
         return derive(id, {"Transpose", {first}});
       }
