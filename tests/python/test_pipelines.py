@@ -30,19 +30,19 @@ def decoder_model():
 
     def branch(own, keys):
         return f"""g () => (float[1,S,{WORDS}] scores, float[1,Q,{WIDTH}] seen, float[B,U,{WIDTH}] made) {{
-            word = Gather(table, ids)
-            own = MatMul(word, w_own)
+            [embed] word = Gather(table, ids)
+            [own] own = MatMul(word, w_own)
             {own}
             mean = ReduceMean<axes=[1]>(seen)
             context = Add(word, mean)
-            query = MatMul(context, w_query)
+            [query] query = MatMul(context, w_query)
             turned = Transpose<perm=[0,2,1]>({keys})
             match = MatMul(query, turned)
             shares = Softmax(match)
             heard = MatMul(shares, {keys})
             both = Add(heard, context)
             head = Transpose(table)
-            scores = MatMul(both, head)
+            [head] scores = MatMul(both, head)
         }}"""
 
     first = branch("seen = Identity(own) [make_keys] made = MatMul(hidden, w_keys)", "made")
@@ -108,7 +108,39 @@ def test_a_draw_keeps_the_first_steps_for_calibrating_and_for_checking(tmp_path,
         assert next(node for node in report.nodes if node.name == "make_keys").precision != "float"
 
 
-@pytest.mark.slow
+def test_a_budget_raises_a_layer_in_both_branches_and_its_recipe_replays(tmp_path):
+    record(tmp_path, runs=3)
+    model, data = tmp_path / "decoder.onnx", tmp_path / "decoder"
+    result = bitwright.quantize(model, data, min_snr=38)
+    result.save(tmp_path / "searched.onnx")
+    result.save_recipe(tmp_path / "recipe.json")
+    [raised] = (point.raised for point in result.report.search.points if point.chosen)
+    assert 0 < len(raised) == len(set(raised))
+    for name in ["embed", "own", "query", "head"]:
+        first, second = (node.precision for node in result.report.nodes if node.name == name)
+        assert first == second
+    bitwright.quantize(model, data, recipe=tmp_path / "recipe.json").save(tmp_path / "replayed.onnx")
+    assert (tmp_path / "replayed.onnx").read_bytes() == (tmp_path / "searched.onnx").read_bytes()
+
+
+def test_a_tied_table_in_float_is_stored_once(tmp_path):
+    record(tmp_path, runs=2)
+    report = bitwright.quantize(tmp_path / "decoder.onnx", tmp_path / "decoder", exclude=["embed", "head"]).report
+    assert report.size_after < report.size_before
+    assert all(output.snr_db > 20 for output in report.outputs)
+
+
+def test_four_bits_weigh_layers_by_their_size_and_not_by_their_rows():
+    """`long` reads 500 times the rows of the others, as the layers that read an encoder's output do."""
+    steps = " ".join(f"a{i + 1} = MatMul(a{i}, w{i})" for i in range(6))
+    ends = "(float[1,1,64] a0, float[1,500,64] h) => (float[1,1,64] a6, float[1,500,64] y)"
+    text = f"{ends} {{ {steps} [long] y = MatMul(h, w) }}"
+    model = net(text, w=(64, 64), **{f"w{i}": (64, 64) for i in range(6)})
+    data = {"a0": normal(16, 1, 64), "h": normal(16, 500, 64)}
+    nodes = bitwright.quantize(model, data, precision="w4", effort="fast").report.nodes
+    assert sum(node.precision == "w4" for node in nodes) >= 5
+
+
 @pytest.mark.skipif(not SPEECH.exists(), reason="BITWRIGHT_DATA has no audio")
 def test_the_example_on_whisper_tiny(tmp_path):
     pytest.importorskip("tokenizers")
@@ -123,7 +155,7 @@ def test_the_example_on_whisper_tiny(tmp_path):
                 part.setparams(whole.getparams())
                 part.writeframes(whole.readframes(seconds * whole.getframerate()))
 
-    options = ["--calibrate", "calibrate.wav", "--test", "test.wav", "--seconds", "10", "--samples", "16"]
+    options = ["--calibrate", "calibrate.wav", "--test", "test.wav", "--samples", "8"]
     done = subprocess.run([sys.executable, EXAMPLE, "out", *options], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     differ, words = map(int, re.search(r"(\d+) of (\d+) words differ", done.stdout).groups())

@@ -1,8 +1,11 @@
 #include "bitwright/api/budgeted.h"
 
+#include <numeric>
+
 #include "bitwright/api/search.h"
 #include "bitwright/api/tune_speed.h"
 #include "bitwright/base/text.h"
+#include "bitwright/data/switches.h"
 
 namespace bitwright {
 namespace {
@@ -12,7 +15,11 @@ constexpr double kRepairedDb = 10;
 
 Samples weighing_samples(const Job& job, const SampleSplit& samples) {
   const Samples& all = samples.calibration().count > 0 ? samples.calibration() : samples.evaluation();
-  return a_few(job, all, all.count);
+  // Only the first few are weighed, and they should reach both branches of a merged decoder.
+  const Samples shuffled = a_few(job, all, all.count);
+  std::vector<size_t> order(all.count);
+  std::iota(order.begin(), order.end(), 0);
+  return select(shuffled, with_each_setting(shuffled, std::move(order), 2));
 }
 
 /// The precision of the same kind with the next narrower weights, if the target has one.

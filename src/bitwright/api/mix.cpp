@@ -1,5 +1,7 @@
 #include "bitwright/api/mix.h"
 
+#include <set>
+
 #include "bitwright/base/text.h"
 #include "bitwright/plan/forms.h"
 
@@ -32,8 +34,10 @@ Mix mix_of(const Job& job, const Graph& graph, const Choices& choices) {
 
 std::vector<std::string> to_rules(const Mix& mix, const Graph& graph) {
   std::vector<std::string> rules;
+  std::set<std::string> listed;  // Nodes in two branches may have one name.
   for (const auto& [id, decision] : mix) {
-    rules.push_back(fmt::format("{}={}", graph.label(graph.nodes[id]).name, decision.precision));
+    const std::string rule = fmt::format("{}={}", graph.label(graph.nodes[id]).name, decision.precision);
+    if (listed.insert(rule).second) rules.push_back(rule);
   }
   return rules;
 }

@@ -94,12 +94,30 @@ class Survey {
     const double weights = weights_of(id);
     const double products =
         traits.weighted() ? weights / std::max<double>(1, static_cast<double>(traits.output_channels)) : 0;
+    const double work = traits.reshapes ? 0 : elements_(node.outputs[0]) * (products + costs_.element);
+    if (join_twin(id, work)) return;
     site_of_[id] = own_.sites.size();
     own_.sites.push_back({.nodes = {id},
                           .rungs = {rung_of(target_.precision(plan_.decisions[id].precision), costs_, traits, weights)},
                           .has_weights = weights > 0,
-                          .work = traits.reshapes ? 0 : elements_(node.outputs[0]) * (products + costs_.element)});
+                          .work = work});
     if (weights > 0) own_.noises.push_back({.values = {node.outputs[0]}, .writers = {site_of_[id]}});
+  }
+
+  /// The branches of a merged decoder have layers of the same name. They hold one matrix, a sample reaches only one of
+  /// them, and a recipe cannot tell them apart, so they are raised together.
+  bool join_twin(NodeId id, double work) {
+    const Node& node = graph_.nodes[id];
+    if (node.name.empty()) return false;
+    const NodeId twin = first_named_.try_emplace({node.name, node.op, plan_.decisions[id].precision}, id).first->second;
+    if (graph_.nodes[twin].body == node.body) return false;
+    const size_t site = site_of_[id] = site_of_[twin];
+    own_.sites[site].nodes.push_back(id);
+    own_.sites[site].work += work;
+    for (Noise& noise : own_.noises) {
+      if (noise.writers[0] == site) noise.values.push_back(node.outputs[0]);
+    }
+    return true;
   }
 
   /// Placement says which nodes the target has a kernel for.
@@ -184,6 +202,7 @@ class Survey {
   const std::function<double(ValueId)>& elements_;
   Uses uses_;
   std::vector<size_t> site_of_;  ///< By node.
+  std::map<std::array<std::string, 3>, NodeId> first_named_;
   TradeOff own_;
 };
 
