@@ -71,10 +71,7 @@ class Sharer {
       if (graph_.values[first].data.shape() != data.shape()) continue;
       return give_way(id, first, graph_.values[first].body != graph_.values[id].body, first);
     }
-    if (matrix && !equals.empty()) {
-      const ValueId shape = builder_.constant("shape", Tensor::list(data.shape()));
-      return derive(id, {"Reshape", {equals[0], shape}});
-    }
+    if (matrix && !equals.empty()) return derive(id, {"Reshape", {equals[0]}});
     if (data.rank() == 2) {
       for (const auto& [first, is_own] : by_shape_[{data.dtype(), data.shape()[1], data.shape()[0]}]) {
         const bool is_worth_a_node = matrix || is_own || data.size() >= kLeastTable;
@@ -92,6 +89,8 @@ class Sharer {
     const ValueId first = node.inputs[0];
     const auto [entry, is_new] = derived_.try_emplace({first, node.op, graph_.values[id].data.shape()});
     if (is_new) {
+      const Shape shape = graph_.values[id].data.shape();
+      if (node.is("Reshape")) node.inputs.push_back(builder_.constant("shape", Tensor::list(shape)));
       entry->second = builder_.add_like(id, "_shared");
       node.outputs = {entry->second};
       builder_.add(std::move(node));
