@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from nets import net, normal, session, snr
+from nets import all_nodes, net, normal, session, snr
 
 import bitwright
 
@@ -90,6 +90,8 @@ def test_a_recorded_pipeline_keeps_its_results(tmp_path, precision):
     assert not [line for line in report.warnings if "faster" not in line]
     assert all(20 < output.snr_db < 100 for output in report.outputs)
     assert report.size_after < 0.45 * report.size_before  # Each weight is there once.
+    graph = onnx.load(tmp_path / "decoder.int8.onnx").graph
+    assert {own.name for own in graph.initializer} <= {name for node in all_nodes(graph) for name in node.input}
     expected, actual = (
         decode(*(session(tmp_path / f"{name}{kind}.onnx") for name in ["encoder", "decoder"]), seed=99)
         for kind in ["", ".int8"]
@@ -97,9 +99,9 @@ def test_a_recorded_pipeline_keeps_its_results(tmp_path, precision):
     assert snr(expected, actual) > 20
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_draw_keeps_the_first_steps_for_calibrating_and_for_checking(tmp_path, seed):
-    record(tmp_path, runs=2)
+@pytest.mark.parametrize(("runs", "seed"), [(1, 0), (2, 0), (2, 1), (2, 2)])
+def test_a_draw_keeps_the_first_steps_for_calibrating_and_for_checking(tmp_path, runs, seed):
+    record(tmp_path, runs)
     for options in [{"samples": 4}, {"held_out": 2}, {"held_out": STEPS}]:
         report = bitwright.quantize(
             tmp_path / "decoder.onnx", tmp_path / "decoder", seed=seed, effort="fast", **options
@@ -158,6 +160,8 @@ def test_the_example_on_whisper_tiny(tmp_path):
     options = ["--calibrate", "calibrate.wav", "--test", "test.wav", "--samples", "8"]
     done = subprocess.run([sys.executable, EXAMPLE, "out", *options], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "not judged" not in done.stdout
+    assert "Removing initializer" not in done.stderr
     differ, words = map(int, re.search(r"(\d+) of (\d+) words differ", done.stdout).groups())
     assert words >= 15
     assert differ <= words / 5

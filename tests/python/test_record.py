@@ -64,6 +64,25 @@ def test_stands_in_for_a_session(negate, folder):
     np.testing.assert_array_equal(bitwright.run(folder.parents[1] / "net.onnx", folder)["y"], -np.stack([A, B] * 3)[:5])
 
 
+def test_a_vector_of_values(negate, folder):
+    native = onnxruntime.capi._pybind_state
+    feeds, fetches = native.OrtValueVector(), native.OrtValueVector()
+    feeds.push_back(OrtValue.ortvalue_from_numpy(A)._get_c_value())
+    cpu = onnxruntime.OrtDevice.make("cpu", 0)._get_c_device()
+    recorder = bitwright.record(negate, folder)
+    recorder.run_with_ortvaluevector(onnxruntime.RunOptions(), ["x"], feeds, ["y"], fetches, [cpu])
+    np.testing.assert_array_equal(fetches[0].numpy(), -A)
+    assert_holds(folder, {"x": A})
+
+
+def test_another_process_leaves_the_files_of_the_first(negate, folder, monkeypatch):
+    recorder = bitwright.record(negate, folder, samples=1)
+    recorder.run(None, {"x": A})
+    monkeypatch.setattr(os, "getpid", lambda: -1)  # As after a fork.
+    recorder.run(None, {"x": B})
+    assert_holds(folder, {"x": A}, {"x": B})
+
+
 def test_an_asynchronous_run(negate, folder, tmp_path):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 2

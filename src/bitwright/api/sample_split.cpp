@@ -56,12 +56,13 @@ void SampleSplit::hold_out(size_t wanted, uint64_t seed) {
     training_ = stretch(training_, 0, count - wanted);
     return;
   }
-  std::vector<size_t> order = with_each_setting_twice(training_, Random(seed).permutation(count), wanted);
-  const auto cut = order.begin() + static_cast<ptrdiff_t>(wanted);
-  std::sort(order.begin(), cut);
-  std::sort(cut, order.end());
-  validation_ = select(training_, {order.begin(), cut});
-  training_ = select(training_, {cut, order.end()});
+  Parts parts = split_with_each_setting(training_, Random(seed).permutation(count), wanted);
+  if (!parts.shared.empty()) {
+    notes_.push_back(fmt::format("the check also takes {} from calibration, as no other sets the switches that way",
+                                 counted(parts.shared.size(), "sample")));
+  }
+  validation_ = select(training_, std::move(parts.before));
+  training_ = select(training_, std::move(parts.after));
 }
 
 SampleSplit SampleSplit::for_refining(const Job& job) const {

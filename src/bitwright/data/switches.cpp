@@ -49,23 +49,38 @@ void bring_over(std::vector<size_t>& order, Side& from, Side& to, size_t least) 
   }
 }
 
-std::vector<size_t> rearranged(const Samples& samples, std::vector<size_t> order, size_t cut, bool both_sides) {
-  if (cut == 0 || cut >= order.size() || setting_of(samples.read(order[0])).empty()) return order;
-  Side before = side_of(samples, order, 0, cut);
-  Side after = side_of(samples, order, cut, order.size());
-  if (both_sides) bring_over(order, before, after, 1);
-  bring_over(order, after, before, both_sides ? 2 : 1);
-  return order;
+bool is_worth_a_look(const Samples& samples, const std::vector<size_t>& order, size_t cut) {
+  return cut > 0 && cut < order.size() && !setting_of(samples.read(order[0])).empty();
 }
 
 }  // namespace
 
 std::vector<size_t> with_each_setting(const Samples& samples, std::vector<size_t> order, size_t cut) {
-  return rearranged(samples, std::move(order), cut, false);
+  if (!is_worth_a_look(samples, order, cut)) return order;
+  Side before = side_of(samples, order, 0, cut);
+  Side after = side_of(samples, order, cut, order.size());
+  bring_over(order, after, before, 1);
+  return order;
 }
 
-std::vector<size_t> with_each_setting_twice(const Samples& samples, std::vector<size_t> order, size_t cut) {
-  return rearranged(samples, std::move(order), cut, true);
+Parts split_with_each_setting(const Samples& samples, std::vector<size_t> order, size_t cut) {
+  Parts parts;
+  if (is_worth_a_look(samples, order, cut)) {
+    Side before = side_of(samples, order, 0, cut);
+    Side after = side_of(samples, order, cut, order.size());
+    bring_over(order, before, after, 1);
+    bring_over(order, after, before, 2);
+    for (const auto& [setting, places] : after) {
+      if (places.size() == 1 && before[setting].empty()) parts.shared.push_back(order[places[0]]);
+    }
+  }
+  const auto middle = order.begin() + static_cast<ptrdiff_t>(cut);
+  parts.before = parts.shared;
+  parts.before.insert(parts.before.end(), order.begin(), middle);
+  parts.after.assign(middle, order.end());
+  std::ranges::sort(parts.before);
+  std::ranges::sort(parts.after);
+  return parts;
 }
 
 }  // namespace bitwright

@@ -12,7 +12,13 @@ namespace bitwright {
 /// Only one sample is read if the model has no switch.
 std::vector<size_t> with_each_setting(const Samples& samples, std::vector<size_t> order, size_t cut);
 
-/// The same for both sides of `cut`. A setting that only one sample has goes after it.
-std::vector<size_t> with_each_setting_twice(const Samples& samples, std::vector<size_t> order, size_t cut);
+struct Parts {
+  std::vector<size_t> before;
+  std::vector<size_t> after;
+  std::vector<size_t> shared;  ///< Each is the only sample of its setting, and is in both parts.
+};
+
+/// `order` cut in two, with each setting on both sides as far as there is room. The parts are sorted.
+Parts split_with_each_setting(const Samples& samples, std::vector<size_t> order, size_t cut);
 
 }  // namespace bitwright

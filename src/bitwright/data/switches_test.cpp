@@ -25,10 +25,14 @@ TEST(Switches, ARareSettingLandsWhereItIsNeeded) {
     SCOPED_TRACE(seed);
     const std::vector<size_t> order = Random(seed).permutation(20);
     EXPECT_EQ(among_first(with_each_setting(with_switch(20, {7}), order, 3), 3, {7}), 1);
-    EXPECT_EQ(among_first(with_each_setting_twice(with_switch(20, {7}), order, 8), 8, {7}), 0);
-    const std::vector<size_t> split = with_each_setting_twice(with_switch(20, {0, 7}), order, 8);
-    EXPECT_EQ(among_first(split, 8, {0, 7}), 1);
-    EXPECT_TRUE(std::ranges::is_permutation(split, order));
+    const Parts lone = split_with_each_setting(with_switch(20, {7}), order, 8);
+    EXPECT_THAT(lone.shared, testing::ElementsAre(7));
+    EXPECT_EQ(among_first(lone.before, 9, {7}), 1);
+    EXPECT_EQ(among_first(lone.after, 12, {7}), 1);
+    Parts pair = split_with_each_setting(with_switch(20, {0, 7}), order, 8);
+    EXPECT_EQ(among_first(pair.before, 8, {0, 7}), 1);
+    pair.before.insert(pair.before.end(), pair.after.begin(), pair.after.end());
+    EXPECT_TRUE(std::ranges::is_permutation(pair.before, order));
   }
 }
 
@@ -36,7 +40,7 @@ TEST(Switches, LeavesAnOrderThatHasEachSettingAndReadsLittleOfIt) {
   std::vector<size_t> order(100);
   std::iota(order.begin(), order.end(), 0);
   size_t reads = 0;
-  EXPECT_EQ(with_each_setting_twice(with_switch(100, {1, 3, 51, 53}, &reads), order, 50), order);
+  EXPECT_EQ(with_each_setting(with_switch(100, {1, 3, 51, 53}, &reads), order, 50), order);
   EXPECT_LT(reads, 10);
   const Samples plain{.count = 100, .read = [](size_t) { return Sample{counting({1})}; }};
   EXPECT_EQ(with_each_setting(plain, order, 5), order);
