@@ -29,26 +29,9 @@ Recipe read_recipe(const Path& file) {
   Recipe recipe = recipe_from_json(read_text(file), file.string());
   for (std::string* path : relative_paths(recipe)) {
     const Path beside = file.parent_path() / *path;
-    if (!is_there(beside)) continue;
-    if (is_there(*path) && !fs::equivalent(*path, beside)) {
-      throw error("{}: '{}' is one file beside the recipe and another in the working folder; give its full path",
-                  file.string(), *path);
-    }
-    *path = beside.string();
+    if (!is_there(*path) && is_there(beside)) *path = beside.string();
   }
   return recipe;
-}
-
-void write_recipe(Recipe recipe, const Path& file) {
-  const Path folder = fs::absolute(file).parent_path();
-  for (std::string* path : relative_paths(recipe)) {
-    if (!is_there(*path)) continue;  // A tokenizer's name.
-    // Its own name is kept, also if it is a link.
-    const Path own = fs::absolute(*path);
-    const Path moved = (fs::proximate(own.parent_path(), folder) / own.filename()).lexically_normal();
-    *path = (moved.has_extension() || moved.has_parent_path() ? moved : "." / moved).string();
-  }
-  write_text(file, to_json(recipe));
 }
 
 }  // namespace bitwright

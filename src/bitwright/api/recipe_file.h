@@ -1,4 +1,4 @@
-// Recipes in files, whose paths hold from any working folder. Not installed.
+// Recipes in files, which may bring their own files along. Not installed.
 #pragma once
 
 #include "bitwright/api/recipe.h"
@@ -6,10 +6,7 @@
 
 namespace bitwright {
 
-/// A relative path to read starts at the file's folder or at the working folder. Throws if those give different files.
+/// A file to read that is not in the working folder is looked for beside the recipe.
 Recipe read_recipe(const Path& file);
-
-/// Relative paths are rewritten to start at the file's folder.
-void write_recipe(Recipe recipe, const Path& file);
 
 }  // namespace bitwright

@@ -44,7 +44,7 @@ void make_recipe(Recipe* self, const std::optional<Path>& file, const std::strin
   new (self) Recipe(recipe_from_json(options, "options", base));
 }
 
-void save_recipe(const Result& result, const Path& path) { write_recipe(result.recipe(), path); }
+void save_recipe(const Result& result, const Path& path) { write_text(path, to_json(result.recipe())); }
 
 Result call_quantize(nb::handle model, nb::handle data, nb::handle eval_data, nb::handle labels, nb::handle metric,
                      const Recipe& recipe, bool quiet) {

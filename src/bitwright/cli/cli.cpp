@@ -7,7 +7,6 @@
 
 #include "bitwright/api/commands.h"
 #include "bitwright/api/models.h"
-#include "bitwright/api/recipe_file.h"
 #include "bitwright/api/remarks.h"
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
@@ -76,7 +75,7 @@ void quantize_command(const Invocation& call) {
     stop_if_asked();
     result.save(call.output);
     report = result.report();
-    if (!call.save_recipe.empty()) write_recipe(result.recipe(), call.save_recipe);
+    if (!call.save_recipe.empty()) write_text(call.save_recipe, to_json(result.recipe()));
   } catch (const Rejected& rejected) {
     print(call, to_text(rejected.report()));
     const std::string reason = call.quiet ? rejected.what() : "the result failed its check";
