@@ -4,6 +4,7 @@
 
 #include "bitwright/plan/placement.h"
 #include "bitwright/plan/quantizer_sets.h"
+#include "bitwright/plan/roundings.h"
 #include "bitwright/plan/weight_quantizer.h"
 
 namespace bitwright {
@@ -113,6 +114,7 @@ class Assigner {
   void assign_activations(NodeId id) {
     const Placed& placed = all_[id];
     const Scheme& scheme = placed.precision->activations.value();
+    if (is_rounding(graph_.nodes[id])) return assign_rounding(id, scheme);
     const std::vector<int> inputs = quantized_inputs(id);
     for (const int i : inputs) plan_.at[Port::input(id, i)] = quantizer_of(graph_.nodes[id].inputs[i], scheme);
     if (placed.rule->float_output || writes_floats(id) || inputs.empty()) return;
@@ -135,6 +137,15 @@ class Assigner {
     if (last != id && scheme.symmetric && target_.requantizes_float_layers) {
       plan_.at[Port::output(id, 0)] = plan_.at[Port::input(last, 0)] = plan_.at.at(Port::output(last, 0));
     }
+  }
+
+  /// It reads its input as that is written.
+  void assign_rounding(NodeId id, const Scheme& scheme) {
+    const Node& node = graph_.nodes[id];
+    if (written_[node.inputs[0]] != kNone) plan_.at[Port::input(id, 0)] = written_[node.inputs[0]];
+    Encoding encoding = rounding_encoding(node);
+    encoding.scheme = scheme;
+    write(Port::output(id, 0), node.outputs[0], sets_.add({std::move(encoding), Pinned{}}));
   }
 
   bool writes_floats(NodeId id) const { return !choices_.float_outputs.empty() && choices_.float_outputs[id]; }

@@ -4,6 +4,7 @@
 #include "bitwright/base/text.h"
 #include "bitwright/numerics/kernels.h"
 #include "bitwright/plan/ends.h"
+#include "bitwright/plan/roundings.h"
 
 namespace bitwright {
 namespace {
@@ -181,7 +182,8 @@ void keep_linked(const Graph& graph, const Choices& choices, std::vector<Placed>
       std::vector<ValueId> near = data_inputs(id);
       std::vector<ValueId> far = graph.nodes[id].outputs;
       if (!forward) std::swap(near, far);
-      linked[id] = is_anchor(all[id]) || std::ranges::any_of(near, [&](ValueId v) { return v != kNone && marked[v]; });
+      linked[id] = is_anchor(all[id]) || is_rounding(graph.nodes[id]) ||
+                   std::ranges::any_of(near, [&](ValueId v) { return v != kNone && marked[v]; });
       // A dense layer that writes floats gains nothing from integer neighbours after it. In a transformer they are
       // residual sums and attention, which one range per tensor would ruin.
       const bool ends_chain = forward && !all[id].absorbed && all[id].rule->float_output && all[id].traits.dense();
