@@ -7,6 +7,7 @@
 #include "bitwright/ir/weight_matrix.h"
 #include "bitwright/plan/apply.h"
 #include "bitwright/plan/precisions.h"
+#include "bitwright/plan/roundings.h"
 
 namespace bitwright {
 namespace {
@@ -164,7 +165,8 @@ class Verifier {
         match = &precision;
       }
       if (activations ? input == nullptr || is_dynamic || !takes_activations(precision, *input) : is_static) continue;
-      const Scheme scheme = precision.any_weights ? Scheme::of(precision.weights.type) : precision.weights;
+      const Scheme scheme =
+          precision.any_weights ? Scheme::of(precision.weights.type) : accepted(precision.weights, target_);
       // Fewer bits of a type that is listed already allow nothing more.
       if (types.insert(scheme.type).second || scheme.bits == bits_of(scheme.type)) allowed.push_back(describe(scheme));
       if (match == nullptr && fits(encoding, scheme) && codes_fit(weight.data, scheme)) match = &precision;
@@ -184,7 +186,8 @@ class Verifier {
     }
     if (encoding.scheme.granularity.blockwise()) check_blocks(node, traits, weight, *match);
     if (input == nullptr || (!match->dynamic && (!match->activations || is_weight_only(node, traits)))) return;
-    if (is_signed(weight.dtype) && !pairs_fit(weight.data, traits, match->pair_limit)) {
+    if (is_signed(weight.dtype) && !pairs_fit(weight.data, traits, match->pair_limit) &&
+        !(is_narrow(operand(node, traits, Role::Data)) && pairs_fit(weight.data, traits, 2 * match->pair_limit))) {
       report(node,
              fmt::format("neighbouring weights sum past {}, which saturates on CPUs without VNNI", match->pair_limit));
     }
@@ -195,6 +198,12 @@ class Verifier {
     if (rule != nullptr && !rule->float_output && output_encoding(node, *rule) == nullptr) {
       report(node, "the target's integer kernel needs a quantized output");
     }
+  }
+
+  /// Whether a clamp keeps the value's codes to half of their range.
+  bool is_narrow(ValueId id) {
+    if (limits_.empty()) limits_ = value_limits(graph_, format_);
+    return spares_top_bit(graph_.values[id].encoding.value(), limits_[id]);
   }
 
   void check_blocks(const Node& node, const Traits& traits, const Value& weight, const Precision& precision) {
@@ -303,10 +312,16 @@ class Verifier {
   const Target& target_;
   Uses uses_;
   std::set<ValueId> ends_;
+  std::vector<Range> limits_;  ///< Found when first needed.
   std::vector<std::string> found_;
 };
 
 }  // namespace
+
+Scheme accepted(Scheme weights, const Target& target) {
+  if (target.float_fallback && weights.bits == bits_of(weights.type)) weights.narrow = false;
+  return weights;
+}
 
 std::vector<std::string> violations(const Graph& typed, const Format& format, const Target& target) {
   return Verifier(typed, format, target).run();

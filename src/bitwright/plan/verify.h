@@ -6,6 +6,9 @@
 
 namespace bitwright {
 
+/// The codes that a target takes for weights of a scheme. With a float fallback, that includes the type's lowest.
+Scheme accepted(Scheme weights, const Target& target);
+
 /// A line per broken rule, naming the node or tensor. `typed` comes from Format::lift.
 std::vector<std::string> violations(const Graph& typed, const Format& format, const Target& target);
 
