@@ -24,7 +24,7 @@ class Clamper {
       if (!limits) continue;
       const ValueId clamped = std::exchange(input, builder_.add_like(input, "_clamped"));
       builder_.swap_names(input, clamped);
-      add_clamp(input, clamped, *limits);
+      add_clamp(builder_, format_, input, clamped, *limits);
     }
   }
 
@@ -57,30 +57,11 @@ class Clamper {
       graph_.values[input].dtype = encoding.scheme.type;
       graph_.values[input].encoding = encoding;
       graph_.nodes[id].remove();
-      return add_clamp(input, output, limits->intersection(traits.clamp));
+      return add_clamp(builder_, format_, input, output, limits->intersection(traits.clamp));
     }
     const ValueId raw = builder_.add_like(output, "_unclamped");
     graph_.nodes[id].outputs[index] = raw;
-    add_clamp(raw, output, *limits);
-  }
-
-  void add_clamp(ValueId from, ValueId to, Range limits) {
-    const auto limit = [&](float number) { return builder_.constant("limit", Tensor::scalar(number)); };
-    if (is_onnx()) {
-      builder_.add(Node{"Clip", {from, limit(limits.min), limit(limits.max)}, {to}});
-      return;
-    }
-    const Encoding encoding = graph_.values[to].encoding.value();
-    const auto code = [&](float number) {
-      const ValueId id = builder_.constant("limit", quantize(Tensor::scalar(number), encoding));
-      graph_.values[id].encoding = encoding;
-      return id;
-    };
-    if (limits.min > encoding.range().min) {
-      const ValueId raised = builder_.add_like(from, "_raised");
-      builder_.add(Node{"MAXIMUM", {std::exchange(from, raised), code(limits.min)}, {raised}});
-    }
-    builder_.add(Node{"MINIMUM", {from, code(limits.max)}, {to}});
+    add_clamp(builder_, format_, raw, output, *limits);
   }
 
   Graph& graph_;
@@ -91,6 +72,26 @@ class Clamper {
 };
 
 }  // namespace
+
+void add_clamp(Builder& builder, const Format& format, ValueId from, ValueId to, Range limits) {
+  const auto limit = [&](float number) { return builder.constant("limit", Tensor::scalar(number)); };
+  if (format.name == "onnx") {
+    builder.add(Node{"Clip", {from, limit(limits.min), limit(limits.max)}, {to}});
+    return;
+  }
+  const std::optional<Encoding> encoding = builder.graph().values[to].encoding;
+  const auto code = [&](float number) {
+    if (!encoding) return limit(number);
+    const ValueId id = builder.constant("limit", quantize(Tensor::scalar(number), *encoding));
+    builder.graph().values[id].encoding = encoding;
+    return id;
+  };
+  if (!encoding || limits.min > encoding->range().min) {
+    const ValueId raised = builder.add_like(from, "_raised");
+    builder.add(Node{"MAXIMUM", {std::exchange(from, raised), code(limits.min)}, {raised}});
+  }
+  builder.add(Node{"MINIMUM", {from, code(limits.max)}, {to}});
+}
 
 Encoding widened(Encoding narrow) {
   const int64_t lowest = narrow.scheme.lowest();

@@ -3,9 +3,13 @@
 
 #include <vector>
 
+#include "bitwright/ir/builder.h"
 #include "bitwright/plan/format.h"
 
 namespace bitwright {
+
+/// Adds the format's nodes that clamp a value. `from` and `to` are both float, or held alike.
+void add_clamp(Builder& builder, const Format& format, ValueId from, ValueId to, Range limits);
 
 /// The same steps in all the bits of the type. Where the zero point is free, the lowest codes coincide, so that
 /// saturation is the lower clamp.
