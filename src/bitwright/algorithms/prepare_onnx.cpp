@@ -54,7 +54,7 @@ Graph with_types_from_runtime(Graph graph) {
 
 }  // namespace
 
-Graph prepare_onnx(Graph graph, int64_t opset, std::vector<std::string>& notes, const Workers& workers) {
+Graph simplify_onnx(Graph graph, int64_t opset, std::vector<std::string>& notes, const Workers& workers) {
   const int64_t wanted = std::max(opset, kLeastOpset);
   const int64_t stored = graph.opsets.try_emplace("", wanted).first->second;
   if (stored < wanted) {
@@ -65,8 +65,11 @@ Graph prepare_onnx(Graph graph, int64_t opset, std::vector<std::string>& notes, 
   graph = fold_constants(std::move(graph), workers);
   graph = with_types_from_runtime(std::move(graph));
   workers.poll();
-  graph = onnx_format::fold_into_layers(std::move(graph));
-  return split_shared_constants(std::move(graph));
+  return graph;
+}
+
+Graph prepare_onnx(Graph graph, int64_t opset, std::vector<std::string>& notes, const Workers& workers) {
+  return split_shared_constants(onnx_format::fold_into_layers(simplify_onnx(std::move(graph), opset, notes, workers)));
 }
 
 }  // namespace bitwright

@@ -13,4 +13,7 @@ namespace bitwright {
 /// layers, and finds the type of every value. The outputs stay the same. Adds a line to `notes` if the opset changed.
 Graph prepare_onnx(Graph graph, int64_t opset, std::vector<std::string>& notes, const Workers& workers);
 
+/// The same without the folds into layers.
+Graph simplify_onnx(Graph graph, int64_t opset, std::vector<std::string>& notes, const Workers& workers);
+
 }  // namespace bitwright

@@ -5,6 +5,7 @@
 #include "bitwright/algorithms/prepare_onnx.h"
 #include "bitwright/api/checkpoints.h"
 #include "bitwright/api/halves.h"
+#include "bitwright/api/learned_job.h"
 #include "bitwright/api/recipe_names.h"
 #include "bitwright/api/target_options.h"
 #include "bitwright/base/text.h"
@@ -82,17 +83,18 @@ void require_float(const OpenModel& model) {
   }
 }
 
-Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor) {
+Job open_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor, bool takes_learned) {
   validate(recipe);
-  return job_for(open_model(model, recipe), recipe, has_data, monitor);
+  return job_for(open_model(model, recipe), recipe, has_data, monitor, takes_learned);
 }
 
-Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor& monitor) {
+Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor& monitor, bool takes_learned) {
   Job job{recipe, Workers(static_cast<int>(recipe.threads), monitor), std::move(model)};
   job.replay = recipe;
   job.files = job.model.stored.files;
   job.target = target_for(job.model, recipe.target);
-  require_float(job.model);
+  job.learned = takes_learned && has_learned_scales(job.model);
+  if (!job.learned) require_float(job.model);
   require_end_names(job);
   job.model = with_interface(std::move(job.model), recipe);
   Target rules = job.target;
@@ -102,12 +104,13 @@ Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor&
   }
   job.recipe.ranges = lower_case(trim(recipe.ranges));
   job.recipe.activation_type = lower_case(trim(recipe.activation_type));
-  if (recipe.precision.empty() && has_own_ranges(job.recipe)) job.recipe.precision = "int8";
+  if (recipe.precision.empty() && (job.learned || has_own_ranges(job.recipe))) job.recipe.precision = "int8";
   if (job.recipe.precision.empty()) {
     if (!has_data && job.target.integer_only) throw error("the target {} needs samples; give --data", job.target.name);
     job.recipe.precision = has_data ? "int8" : "w8";
     if (!has_data) job.report.notes.emplace_back("without --data only the weights are quantized, which is not faster");
   }
+  if (job.learned) require_options_for_learned(job);
   take_half_options(job);
   job.target = with_options(job.target, job.recipe, named_precisions(job));
   job.report.model = job.model.name;
@@ -124,6 +127,10 @@ Graph prepare(Job& job) {
     if (!integer || !job.target.ops.contains("MEAN")) return graph;
     return tflite_format::global_pools_as_means(std::move(graph), job.report.notes);
   }
+  return prepare_onnx(job.original(), opset_for(job), job.report.notes, job.workers);
+}
+
+int64_t opset_for(const Job& job) {
   int64_t opset = 0;
   for (const auto* rules : {&job.recipe.layer, &job.recipe.mix}) {
     for (const Precision* precision : precisions_with(job, *rules)) opset = std::max(opset, precision->opset);
@@ -134,7 +141,7 @@ Graph prepare(Job& job) {
       opset = std::max<int64_t>(opset, 21);
     }
   }
-  return prepare_onnx(job.original(), opset, job.report.notes, job.workers);
+  return opset;
 }
 
 Choices choices_for(const Job& job, const Graph& graph) {

@@ -2,12 +2,13 @@
 
 #include "bitwright/api/refine.h"
 #include "bitwright/formats/onnx/run_time_weights.h"
+#include "bitwright/plan/roundings.h"
 
 namespace bitwright {
-namespace {
 
 void describe_decisions(Job& job, const Graph& graph, const Plan& plan, const Mix& mix) {
   for (NodeId id = 0; id < graph.node_count(); ++id) {
+    if (is_rounding(graph.nodes[id])) continue;
     const Label label = graph.label(graph.nodes[id]);
     job.report.nodes.push_back({label.name, label.op, plan.decisions[id].precision, plan.decisions[id].reason});
   }
@@ -24,8 +25,6 @@ void describe_decisions(Job& job, const Graph& graph, const Plan& plan, const Mi
     job.report.notes.push_back(job.target.note);
   }
 }
-
-}  // namespace
 
 Mixer::Mixer(Job& job, const SampleSplit& samples)
     : job_(job), samples_(samples), draft_(draft_plan(job, samples.calibration())) {}

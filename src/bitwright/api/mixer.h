@@ -20,6 +20,9 @@ struct Built {
   Report report;  ///< The job's, as building this result left it.
 };
 
+/// Adds each node's precision to the job's report, and what follows from them.
+void describe_decisions(Job& job, const Graph& graph, const Plan& plan, const Mix& mix);
+
 class Mixer {
  public:
   /// Plans and calibrates.

@@ -20,20 +20,6 @@ void append(std::vector<std::string>& lines, const std::vector<std::string>& mor
   lines.insert(lines.end(), more.begin(), more.end());
 }
 
-void require_integer(const Job& job, const Graph& graph, const Plan& plan) {
-  std::vector<std::string> floats;
-  for (NodeId id = 0; id < graph.node_count(); ++id) {
-    if (plan.decisions[id].precision != kFloat) continue;
-    const Label label = graph.label(graph.nodes[id]);
-    floats.push_back(fmt::format("{} '{}' ({})", label.op, label.name, plan.decisions[id].reason));
-  }
-  if (floats.empty()) return;
-  throw error(
-      "the target {} is integer throughout, but {} would stay float: {}; cut them off with --outputs, or choose "
-      "--target {}",
-      job.target.name, counted(floats.size(), "op"), join(floats), job.format().default_target);
-}
-
 class Planner {
  public:
   Planner(Job& job, const Samples& samples) : job_(job), samples_(samples) {}
@@ -137,6 +123,20 @@ class Planner {
 };
 
 }  // namespace
+
+void require_integer(const Job& job, const Graph& graph, const Plan& plan) {
+  std::vector<std::string> floats;
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    if (plan.decisions[id].precision != kFloat) continue;
+    const Label label = graph.label(graph.nodes[id]);
+    floats.push_back(fmt::format("{} '{}' ({})", label.op, label.name, plan.decisions[id].reason));
+  }
+  if (floats.empty()) return;
+  throw error(
+      "the target {} is integer throughout, but {} would stay float: {}; cut them off with --outputs, or choose "
+      "--target {}",
+      job.target.name, counted(floats.size(), "op"), join(floats), job.format().default_target);
+}
 
 Planned draft_plan(Job& job, const Samples& samples) { return Planner(job, samples).draft(); }
 

@@ -22,6 +22,9 @@ Planned draft_plan(Job& job, const Samples& samples);
 /// the draft did not observe.
 Planned finish_plan(Job& job, Planned draft, const Mix& mix, const Samples& samples);
 
+/// Throws, listing them, if any nodes stay float.
+void require_integer(const Job& job, const Graph& graph, const Plan& plan);
+
 /// A seeded draw of at most `most`, for the passes that need no more.
 Samples a_few(const Job& job, const Samples& samples, size_t most);
 

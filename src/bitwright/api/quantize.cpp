@@ -1,5 +1,6 @@
 // The main job, and its first half on its own.
 #include "bitwright/api/quantize.h"
+#include "bitwright/api/keep_learned.h"
 
 #include "bitwright/algorithms/calibrate.h"
 #include "bitwright/api/activation_ranges.h"
@@ -27,6 +28,7 @@ struct Result::State {
 namespace {
 
 Built as_the_recipe_says(Job& job, const SampleSplit& samples, const SlowStep& slow_step) {
+  if (job.learned) return with_learned_scales(job, samples);
   Mixer mixer(job, samples);
   Mix mix = mix_of(job, mixer.draft().graph, mixer.draft().choices);
   if (job.recipe.tune_speed) mix = tune_speed(job, mixer.draft(), mix, samples);
@@ -42,11 +44,12 @@ void check(Job& job, Built& built, const SampleSplit& samples) {
 
 }  // namespace
 
-Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor) {
+Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor,
+                        bool takes_learned) {
   if (recipe.no_check && has_accuracy_budget(recipe)) {
     throw usage_error("a budget is confirmed by running the result, so leave out --no-check");
   }
-  Job job = open_job(model, recipe, has_data, monitor);
+  Job job = open_job(model, recipe, has_data, monitor, takes_learned);
   require_reportable(recipe, job.files);
   require_table_saveable(job);
   return job;
@@ -63,7 +66,7 @@ Result quantized(Job& job, const SampleSplit& samples, const Scoring& scoring, c
   Built built = has_budget(recipe) ? within_budget(job, samples, scoring, slow_step)
                                    : as_the_recipe_says(job, samples, slow_step);
   check(job, built, samples);
-  if (!slow_step && may_repair(job, job.report)) {
+  if (!slow_step && !job.learned && may_repair(job, job.report)) {
     Report collapsed = std::exchange(job.report, std::move(before));
     if (std::optional<Built> better = repaired(job, samples, collapsed)) {
       built = std::move(*better);
@@ -86,7 +89,7 @@ Result quantize(const Model& model, const Data& data, const Recipe& recipe, cons
     }
   }
   require_scorable(recipe, task);
-  Job job = open_quantizing_job(model, recipe, given(data) || !recipe.stats.empty(), monitor);
+  Job job = open_quantizing_job(model, recipe, given(data) || !recipe.stats.empty(), monitor, true);
   const Data labels_of_data = given(eval_data) ? Data() : task.labels;
   Samples all = samples_for(job.model, data, for_labels(job.recipe, labels_of_data), job.workers);
   Scoring scoring{read_labels(job.model, labels_of_data, all, job.report.notes, job.workers), task.metric};

@@ -7,7 +7,8 @@
 namespace bitwright {
 
 /// open_job(), and the checks on what a quantized result is written to.
-Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor);
+Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data, const Monitor& monitor,
+                        bool takes_learned = false);
 
 /// Plans, calibrates, refines and checks.
 Result quantized(Job& job, const SampleSplit& samples, const Scoring& scoring, const SlowStep& slow_step = {});

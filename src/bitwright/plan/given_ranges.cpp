@@ -10,21 +10,6 @@
 namespace bitwright {
 namespace {
 
-ValueId value_at(const Graph& graph, Port port) {
-  switch (port.side) {
-    case Port::Side::Input:
-      return graph.nodes[port.owner].inputs[port.index];
-    case Port::Side::Output:
-      return graph.nodes[port.owner].outputs[port.index];
-    case Port::Side::BodyInput:
-      return graph.bodies[port.owner].inputs[port.index];
-    case Port::Side::BodyOutput:
-      return graph.bodies[port.owner].outputs[port.index];
-    default:
-      return port.owner;
-  }
-}
-
 bool is_end(Port port) { return port.side == Port::Side::BodyInput || port.side == Port::Side::BodyOutput; }
 
 /// By quantizer: whether it has activations whose range is still to be found.
@@ -89,6 +74,21 @@ const Precision& dynamic_form(const Target& target, const Precision& precision, 
 }
 
 }  // namespace
+
+ValueId value_at(const Graph& graph, Port port) {
+  switch (port.side) {
+    case Port::Side::Input:
+      return graph.nodes[port.owner].inputs[port.index];
+    case Port::Side::Output:
+      return graph.nodes[port.owner].outputs[port.index];
+    case Port::Side::BodyInput:
+      return graph.bodies[port.owner].inputs[port.index];
+    case Port::Side::BodyOutput:
+      return graph.bodies[port.owner].outputs[port.index];
+    default:
+      return port.owner;
+  }
+}
 
 void imply_ranges(std::map<ValueId, GivenRange>& ranges, const Graph& graph, const Format& format, bool loosely) {
   if (ranges.empty()) return;

@@ -1,5 +1,6 @@
 #include "bitwright/formats/onnx/halves.h"
 #include "bitwright/formats/onnx/lift_kernels.h"
+#include "bitwright/formats/onnx/lift_roundings.h"
 #include "bitwright/formats/onnx/qdq.h"
 #include "bitwright/formats/onnx/shapes.h"
 #include "bitwright/ir/builder.h"
@@ -10,11 +11,6 @@
 namespace bitwright::onnx_format {
 namespace {
 
-bool is_linear(const Node& node, std::string_view op) {
-  return node.op == op && (node.domain.empty() || node.domain == "com.microsoft") && node.input(0) != kNone &&
-         node.outputs.size() == 1 && node.outputs[0] != kNone;
-}
-
 void inline_constants(Graph& graph) {
   for (Node& node : graph.nodes) {
     const auto* data = node.is("Constant") ? node.find<Tensor>("value") : nullptr;
@@ -22,29 +18,6 @@ void inline_constants(Graph& graph) {
     graph.values[node.outputs[0]].set_data(*data);
     node.remove();
   }
-}
-
-/// What a QuantizeLinear or DequantizeLinear says about `codes`; nothing unless all of it is constant.
-std::optional<Encoding> encoding_of(const Graph& graph, const Node& node, ValueId codes) {
-  const Tensor* scale = graph.constant(node.input(1));
-  const Tensor* zero = graph.constant(node.input(2));
-  if (scale == nullptr || scale->size() == 0) return std::nullopt;
-  if (node.input(2) != kNone && (zero == nullptr || zero->size() != scale->size())) return std::nullopt;
-  const DType type = zero != nullptr ? zero->dtype() : graph.values[codes].dtype;
-  if (!is_integer(type)) return std::nullopt;
-
-  Encoding encoding{Scheme::of(type), scale->to_vector<float>(),
-                    zero != nullptr ? zero->to_vector<int64_t>() : std::vector<int64_t>(scale->size())};
-  if (scale->size() == 1) return encoding;
-  const int64_t rank = graph.values[node.inputs[0]].rank();
-  int64_t axis = node.get<int64_t>("axis", 1);
-  if (axis < 0) axis += rank;
-  if (axis < 0 || axis >= std::max<int64_t>(rank, 2)) return std::nullopt;
-  std::vector<int64_t>& block = encoding.scheme.granularity.block;
-  const auto block_size = node.get<int64_t>("block_size");
-  block.assign(std::max(rank, axis + 1), block_size > 0 ? 1 : 0);
-  block[axis] = std::max<int64_t>(block_size, 1);
-  return encoding;
 }
 
 void hold(Value& value, const Encoding& encoding) {
@@ -118,7 +91,47 @@ ValueId lift_dequantize(Builder& builder, const Uses& uses, NodeId id) {
   return codes;
 }
 
+/// A Clip of codes gets its limits as real numbers, as every other clamp has them.
+void lift_limits(Builder& builder, Node& clip) {
+  const Graph& graph = builder.graph();
+  if (clip.input(0) == kNone || clip.outputs.size() != 1 || clip.outputs[0] == kNone) return;
+  const std::optional<Encoding> encoding = graph.values[clip.inputs[0]].encoding;
+  if (!encoding || encoding->scale.size() != 1 || graph.values[clip.outputs[0]].encoding != encoding) return;
+  builder.enter(clip.body);
+  for (ValueId& limit : std::span(clip.inputs).subspan(1)) {
+    const Tensor* code = graph.constant(limit);
+    if (code != nullptr && is_integer(code->dtype())) limit = builder.constant("limit", dequantize(*code, *encoding));
+  }
+}
+
 }  // namespace
+
+bool is_linear(const Node& node, std::string_view op) {
+  return node.op == op && (node.domain.empty() || node.domain == "com.microsoft") && node.input(0) != kNone &&
+         node.outputs.size() == 1 && node.outputs[0] != kNone;
+}
+
+std::optional<Encoding> encoding_of(const Graph& graph, const Node& node, ValueId codes) {
+  const Tensor* scale = graph.constant(node.input(1));
+  const Tensor* zero = graph.constant(node.input(2));
+  if (scale == nullptr || scale->size() == 0) return std::nullopt;
+  if (node.input(2) != kNone && (zero == nullptr || zero->size() != scale->size())) return std::nullopt;
+  const DType type = zero != nullptr ? zero->dtype() : graph.values[codes].dtype;
+  if (!is_integer(type)) return std::nullopt;
+
+  Encoding encoding{Scheme::of(type), scale->to_vector<float>(),
+                    zero != nullptr ? zero->to_vector<int64_t>() : std::vector<int64_t>(scale->size())};
+  if (scale->size() == 1) return encoding;
+  const int64_t rank = graph.values[node.inputs[0]].rank();
+  int64_t axis = node.get<int64_t>("axis", 1);
+  if (axis < 0) axis += rank;
+  if (axis < 0 || axis >= std::max<int64_t>(rank, 2)) return std::nullopt;
+  std::vector<int64_t>& block = encoding.scheme.granularity.block;
+  const auto block_size = node.get<int64_t>("block_size");
+  block.assign(std::max(rank, axis + 1), block_size > 0 ? 1 : 0);
+  block[axis] = std::max<int64_t>(block_size, 1);
+  return encoding;
+}
 
 Graph lift(Graph stored) {
   Graph graph = infer_shapes(std::move(stored));
@@ -136,6 +149,9 @@ Graph lift(Graph stored) {
     if (!is_linear(graph.nodes[id], "DequantizeLinear")) continue;
     const ValueId codes = lift_dequantize(builder, uses, id);
     if (codes != kNone) codes_for[graph.nodes[id].outputs[0]] = codes;
+  }
+  for (Node& node : graph.nodes) {
+    if (node.is("Clip")) lift_limits(builder, node);
   }
   replace_reads(graph, codes_for);
   lift_layers(graph);
