@@ -99,3 +99,11 @@ def test_a_join_converts_inputs_of_other_scales(tmp_path):
 
     assert ops_and_grids(result)[0].count("DEQUANTIZE") == 1
     assert agreement(model, result) > 35
+
+
+@pytest.mark.parametrize("precision", ["w8", "fp16-weights"])
+def test_fake_quant_is_a_float_op_where_its_scales_cannot_be_kept(tmp_path, precision):
+    model = residual(tmp_path / "net.tflite", fake_quant)
+    result, report = quantized(model, "--precision", precision)
+    assert "FAKE_QUANT" in ops_and_grids(result)[0]
+    assert f"with the precision {precision}, the ranges of FAKE_QUANT are not kept" in " ".join(report["warnings"])

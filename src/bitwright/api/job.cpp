@@ -93,7 +93,9 @@ Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor&
   job.replay = recipe;
   job.files = job.model.stored.files;
   job.target = target_for(job.model, recipe.target);
-  job.learned = takes_learned && has_learned_scales(job.model);
+  job.recipe.ranges = lower_case(trim(recipe.ranges));
+  job.recipe.activation_type = lower_case(trim(recipe.activation_type));
+  job.learned = takes_learned && keeps_learned_scales(job);
   if (!job.learned) require_float(job.model);
   require_end_names(job);
   job.model = with_interface(std::move(job.model), recipe);
@@ -102,15 +104,12 @@ Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor&
   if (const auto broken = structural_violations(as_written(job.model), rules); !broken.empty()) {
     throw error("{} cannot meet the rules of the target {}: {}", job.model.name, job.target.name, join_some(broken));
   }
-  job.recipe.ranges = lower_case(trim(recipe.ranges));
-  job.recipe.activation_type = lower_case(trim(recipe.activation_type));
   if (recipe.precision.empty() && (job.learned || has_own_ranges(job.recipe))) job.recipe.precision = "int8";
   if (job.recipe.precision.empty()) {
     if (!has_data && job.target.integer_only) throw error("the target {} needs samples; give --data", job.target.name);
     job.recipe.precision = has_data ? "int8" : "w8";
     if (!has_data) job.report.notes.emplace_back("without --data only the weights are quantized, which is not faster");
   }
-  if (job.learned) require_options_for_learned(job);
   take_half_options(job);
   job.target = with_options(job.target, job.recipe, named_precisions(job));
   job.report.model = job.model.name;

@@ -55,8 +55,6 @@ std::string quoted(std::vector<std::string> names) {
   return join_some(names, 2);
 }
 
-}  // namespace
-
 bool has_learned_scales(const OpenModel& model) {
   const Graph& graph = model.stored.graph;
   bool rounds = false;
@@ -68,24 +66,42 @@ bool has_learned_scales(const OpenModel& model) {
   return rounds;
 }
 
-void require_options_for_learned(const Job& job) {
-  const auto refuse = [&](const std::string& option) {
-    throw usage_error(
-        "{} is already quantized with scales of its own, which are kept; leave out {}, or start from the "
-        "float model",
-        job.model.name, option);
-  };
+/// The first option that cannot keep learned scales; empty if there is none.
+std::string option_against_learned(const Job& job) {
   for (const char* name : {"stats", "range_table", "save_range_table", "mix", "tune_speed", "convert_at_run_time",
                            "float_type", "min_snr", "max_flips", "max_drop", "max_size"}) {
     const Option& option = option_named(name);
-    if (option_values(job.recipe, option) != option_values({}, option)) refuse(option.flag());
+    if (option_values(job.recipe, option) != option_values({}, option)) return option.flag();
   }
-  if (job.recipe.effort == "max") refuse("--effort max");
-  if (job.recipe.ranges == "entropy" || job.recipe.ranges == "run-time") refuse("--ranges " + job.recipe.ranges);
-  if (job.recipe.activation_type == "auto") refuse("--activation-type auto");
-  for (const Precision* precision : named_precisions(job)) {
-    if (is_float(precision->weights.type)) refuse("the precision " + precision->name);
+  if (job.recipe.effort == "max") return "--effort max";
+  if (job.recipe.ranges == "entropy" || job.recipe.ranges == "run-time") return "--ranges " + job.recipe.ranges;
+  if (job.recipe.activation_type == "auto") return "--activation-type auto";
+  Job named = job;
+  if (named.recipe.precision.empty()) named.recipe.precision = "int8";
+  for (const Precision* precision : named_precisions(named)) {
+    if (is_float(precision->weights.type)) return "the precision " + precision->name;
   }
+  return "";
+}
+
+}  // namespace
+
+bool keeps_learned_scales(Job& job) {
+  if (!has_learned_scales(job.model)) return false;
+  std::string option = option_against_learned(job);
+  const auto holds_codes = [&](const Node& node) { return job.format().is_quantized(job.original(), node); };
+  if (std::ranges::any_of(job.original().nodes, holds_codes)) {
+    if (option.empty()) return true;
+    throw usage_error(
+        "{} is already quantized with scales of its own, which are kept; leave out {}, or start from the float model",
+        job.model.name, option);
+  }
+  const std::string& precision = job.recipe.precision;
+  if (!precision.empty() && !job.target.precision(precision).activations) option = "the precision " + precision;
+  if (option.empty()) return true;
+  job.report.warnings.push_back(
+      fmt::format("with {}, the ranges of FAKE_QUANT are not kept as scales, and it stays a float op", option));
+  return false;
 }
 
 Learned prepare_learned(Job& job, bool has_data) {

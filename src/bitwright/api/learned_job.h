@@ -6,11 +6,9 @@
 
 namespace bitwright {
 
-/// Whether it computes in float, and has nodes that round.
-bool has_learned_scales(const OpenModel& model);
-
-/// Throws for an option that would have to change such scales, or needs the float model.
-void require_options_for_learned(const Job& job);
+/// Whether the model rounds as it goes, and its scales are to be kept. An option that cannot keep them is an error,
+/// unless the model has only FAKE_QUANT and so serves as a float model.
+bool keeps_learned_scales(Job& job);
 
 /// prepare() for such a model. Where the user names no precision, the job gets the one that suits its roundings. Throws
 /// if any conversion is not part of a rounding.
