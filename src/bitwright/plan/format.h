@@ -41,6 +41,8 @@ struct Format {
 
   /// What changes if a node computes in a 16-bit float type. Null if the format's models cannot.
   Retyping (*retyping)(const Graph& graph, const Node& node, DType type) = nullptr;
+  /// The version that a file gives a node's op. Null if the format has none.
+  int (*op_version)(const Graph& graph, const Node& node) = nullptr;
 };
 
 }  // namespace bitwright

@@ -2,6 +2,7 @@
 
 #include "bitwright/base/text.h"
 #include "bitwright/formats/tflite/flow.h"
+#include "bitwright/formats/tflite/op_versions.h"
 #include "bitwright/formats/tflite/to_onnx.h"
 #include "bitwright/formats/tflite/traits.h"
 #include "bitwright/formats/tflite/typed.h"
@@ -39,6 +40,7 @@ Format make(const std::string& name, const std::string& default_target) {
       .lower = lower,
       .lift = lift,
       .to_onnx = to_onnx,
+      .op_version = op_version,
   };
 }
 
