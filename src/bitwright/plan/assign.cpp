@@ -117,6 +117,7 @@ class Assigner {
     if (is_rounding(graph_.nodes[id])) return assign_rounding(id, scheme);
     const std::vector<int> inputs = quantized_inputs(id);
     for (const int i : inputs) plan_.at[Port::input(id, i)] = quantizer_of(graph_.nodes[id].inputs[i], scheme);
+    assign_operands(id, scheme);
     if (placed.rule->float_output || writes_floats(id) || inputs.empty()) return;
     if (placed.traits.kind == OpKind::Recurrent) return assign_states(id, scheme);
 
@@ -146,6 +147,28 @@ class Assigner {
     Encoding encoding = rounding_encoding(node);
     encoding.scheme = scheme;
     write(Port::output(id, 0), node.outputs[0], sets_.add({std::move(encoding), Pinned{}}));
+  }
+
+  /// The inputs that only this target's kernel reads as codes.
+  void assign_operands(NodeId id, const Scheme& scheme) {
+    const Node& node = graph_.nodes[id];
+    const OpRule& rule = *all_[id].rule;
+    // A factor that has a bias is the kernel's weight, which has 8 bits whatever the activations have.
+    const bool is_weight = rule.bias_input >= 0 && graph_.constant(node.input(1)) != nullptr;
+    Scheme own = is_weight ? Scheme::of(is_signed(scheme.type) ? DType::Int8 : DType::UInt8) : scheme;
+    own.symmetric = scheme.symmetric;
+    for (const int i : rule.data_inputs) {
+      if (node.input(i) == kNone || graph_.values[node.inputs[i]].dtype != DType::Float32) continue;
+      plan_.at[Port::input(id, i)] = quantizer_of(node.inputs[i], own);
+    }
+    const ValueId bias = node.input(rule.bias_input);
+    const QuantizerId input = plan_.id_at(Port::input(id, 0));
+    const QuantizerId factor = plan_.id_at(Port::input(id, 1));
+    if (graph_.constant(bias) == nullptr || input == kNone || factor == kNone || is_float(all_[id].precision->bias))
+      return;
+    Scheme sums = Scheme::of(all_[id].precision->bias);
+    sums.symmetric = true;
+    plan_.at[Port::input(id, rule.bias_input)] = sets_.add({{sums}, ProductOf{input, factor, bias}});
   }
 
   bool writes_floats(NodeId id) const { return !choices_.float_outputs.empty() && choices_.float_outputs[id]; }

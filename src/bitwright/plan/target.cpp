@@ -26,6 +26,12 @@ bool Target::allows(const std::string& op) const {
   return std::ranges::none_of(forbidden_ops, [&](const std::string& glob) { return matches_glob(glob, op); });
 }
 
+bool Target::runs_as_it_is(const Node& node) const {
+  return other_ops && std::ranges::any_of(*other_ops, [op = qualified_op(node)](const std::string& glob) {
+           return matches_glob(glob, op);
+         });
+}
+
 HalfRule half_rule(std::string_view selector, std::string_view list) {
   static const std::vector<std::string> lists{"low", "float32", "widest", "any"};
   const auto found = std::ranges::find(lists, lower_case(trim(list)));

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "bitwright/ir/graph.h"
@@ -51,6 +52,8 @@ struct OpRule {
   int64_t min_channels = 0;        ///< A layer with fewer, unless they are a multiple of 8, stays float.
   std::vector<std::string> fuses;  ///< The clamps that the kernel absorbs.
   std::map<DType, std::pair<float, int64_t>> fixed_output;  ///< The scale and zero point that the kernel demands.
+  std::vector<int> data_inputs;  ///< Further inputs that the kernel reads as codes, such as a norm's gain.
+  int bias_input = -1;           ///< A constant input that is held as the bias of the first two inputs' product.
 
   bool has(DType type) const { return types.empty() || std::ranges::count(types, type) > 0; }
 };
@@ -68,7 +71,31 @@ struct HalfRule {
 /// From "OP" or "OP:ATTRIBUTE=VALUE", and the name of a list.
 HalfRule half_rule(std::string_view selector, std::string_view list);
 
+/// What a target takes of one property of a node. plan/limits.h holds graphs to these.
+struct Bound {
+  enum class Of : uint8_t { Measure, Attribute, Input };
+  using Reading = std::variant<double, std::string>;
+
+  Of of = Of::Measure;
+  std::string subject;  ///< A measure's name, a glob on attributes, or the index of an input.
+  std::optional<double> most;
+  std::vector<Reading> choices;  ///< If not empty, the only values.
+  bool equal = false;            ///< All its values must be the same.
+};
+
+struct Limit {
+  std::string op;         ///< A glob on qualified_op().
+  std::string attribute;  ///< If not empty, the limit is only for nodes where this has `value`.
+  std::string value;
+  std::vector<Bound> bounds;
+  std::string advice;  ///< What to try when a node is past it.
+};
+
 struct Target {
+  /// With static shapes, an input whose first size alone is open is an error; or quantizing fixes that size at 1; or
+  /// it does so and the verifier also takes such a file, as the target's compiler reads the size as 1.
+  enum class OpenBatch : uint8_t { Refused, Fixed, Accepted };
+
   std::string name;
   std::string description;
   std::string note;  ///< Shown with every result.
@@ -90,12 +117,22 @@ struct Target {
   /// The device's kernels do not saturate, so those of the machine that checks the result must not either.
   bool exact_products = false;
 
+  bool microcontroller = false;  ///< The model lies in flash, and its activations in a small arena.
+  std::vector<Limit> limits;
+  /// If set, a model may hold only the ops of `ops` and those that match these globs, which need not be integer.
+  std::optional<std::vector<std::string>> other_ops;
+  OpenBatch open_batch = OpenBatch::Refused;
+  int64_t max_bytes = 0;  ///< Of all constants together; 0 for no limit.
+  float mask_value = 0;   ///< What attention masks add in place of minus infinity; 0 leaves them as they are.
+
   /// Throws, listing those that it has.
   const Precision& precision(const std::string& wanted) const;
   /// Null for an op with no integer kernel.
   const OpRule* rule(const Node& node) const;
   /// Whether a qualified_op() is not forbidden.
   bool allows(const std::string& op) const;
+  /// Whether it is one of `other_ops`.
+  bool runs_as_it_is(const Node& node) const;
 };
 
 /// "Op", or "domain.Op" outside the standard domain.

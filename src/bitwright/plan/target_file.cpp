@@ -1,15 +1,16 @@
 // Targets as JSON: the built-in ones and users' files.
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
 #include "bitwright/plan/costs.h"
+#include "bitwright/plan/target_fields.h"
 
 namespace bitwright {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using target_file::Fields;
+using target_file::Json;
 
 constexpr int kVersion = 1;
 constexpr int kMaxDepth = 16;
@@ -21,51 +22,6 @@ const std::map<std::string, std::string_view>& builtin_texts() {
   };
   return texts;
 }
-
-/// One JSON object, which remembers the keys that were asked for so that it can refuse the others.
-class Fields {
- public:
-  Fields(const Json& object, std::string where) : object_(&object), where_(std::move(where)) {
-    if (!object.is_object()) throw error("{} must be an object", where_);
-  }
-
-  const Json* find(const std::string& key) {
-    known_.push_back(key);
-    return object_->contains(key) && !object_->at(key).is_null() ? &object_->at(key) : nullptr;
-  }
-
-  template <class T>
-  T get(const std::string& key, T otherwise = {}) {
-    const Json* value = find(key);
-    try {
-      return value != nullptr ? value->get<T>() : otherwise;
-    } catch (const Json::exception&) {
-      throw error("'{}' of {} cannot be {}", key, where_, value->dump());
-    }
-  }
-
-  /// The position of the key's text among `names`.
-  template <class Enum>
-  Enum choice(const std::string& key, const std::vector<std::string>& names, Enum otherwise) {
-    const std::string name = lower_case(get(key, names[static_cast<size_t>(otherwise)]));
-    const auto found = std::ranges::find(names, name);
-    if (found == names.end()) throw error("'{}' of {} is '{}'; use one of {}", key, where_, name, join(names));
-    return static_cast<Enum>(found - names.begin());
-  }
-
-  void finish() const {
-    for (const auto& [key, value] : object_->items()) {
-      if (std::ranges::count(known_, key) == 0) {
-        throw error("{} has the unknown key '{}'{}", where_, key, suggestion(key, known_));
-      }
-    }
-  }
-
- private:
-  const Json* object_;
-  std::string where_;
-  std::vector<std::string> known_;
-};
 
 DType type_named(const std::string& name) {
   if (const auto type = dtype_named(lower_case(name))) return *type;
@@ -172,7 +128,15 @@ OpRule rule_of(const std::string& op, const Json& json) {
     if (!std::isnormal(fixed.first) || fixed.first < 0) throw error("the fixed scale of op '{}' must be positive", op);
     rule.fixed_output[type_named(type)] = fixed;
   }
+  rule.data_inputs = fields.get<std::vector<int>>("data_inputs");
+  rule.bias_input = fields.get("bias_input", -1);
   fields.finish();
+  if (std::ranges::any_of(rule.data_inputs, [](int index) { return index < 1; })) {
+    throw error("the data_inputs of op '{}' must be 1 or more", op);
+  }
+  if (rule.bias_input != -1 && (rule.bias_input < 2 || rule.data_inputs != std::vector{1})) {
+    throw error("the bias_input of op '{}' must be 2 or more, and needs the data_inputs [1]", op);
+  }
   return rule;
 }
 
@@ -253,7 +217,15 @@ Target target_of(const Json& json) {
   target.float_fallback = fields.get("float_fallback", false);
   target.requantizes_float_layers = fields.get("requantizes_float_layers", false);
   target.exact_products = fields.get("exact_products", false);
+  target.microcontroller = fields.get("microcontroller", false);
+  target.limits = target_file::limits_of(fields.get("limits", Json::object()));
+  if (fields.find("other_ops") != nullptr) target.other_ops = fields.get<std::vector<std::string>>("other_ops");
+  target.open_batch = fields.choice("open_batch", {"refused", "fixed", "accepted"}, target.open_batch);
+  target.max_bytes = fields.get<int64_t>("max_bytes");
+  target.mask_value = fields.get<float>("mask_value");
   fields.finish();
+  if (target.max_bytes < 0) throw error("'max_bytes' cannot be negative");
+  if (target.mask_value > 0 || !std::isfinite(target.mask_value)) throw error("'mask_value' must be a negative number");
   if (target.format.empty() || target.precisions.empty() || target.io_types.empty()) {
     throw error("a target needs a 'format', 'precisions' and 'io_types'; start from `bitwright targets onnxruntime`");
   }

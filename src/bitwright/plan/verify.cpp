@@ -6,6 +6,7 @@
 #include "bitwright/ir/uses.h"
 #include "bitwright/ir/weight_matrix.h"
 #include "bitwright/plan/apply.h"
+#include "bitwright/plan/limits.h"
 #include "bitwright/plan/precisions.h"
 #include "bitwright/plan/roundings.h"
 
@@ -70,6 +71,8 @@ class Verifier {
 
   std::vector<std::string> run() {
     found_ = structural_violations(graph_, target_);
+    std::ranges::copy(limit_violations(graph_, format_, target_, true), std::back_inserter(found_));
+    if (target_.max_bytes > 0) check_size();
     for (const auto* ends : {&graph_.main().inputs, &graph_.main().outputs}) {
       for (const ValueId id : *ends) check_end(id);
     }
@@ -89,6 +92,22 @@ class Verifier {
   }
   void report(const Node& node, std::string_view rule) {
     found_.push_back(fmt::format("{} '{}': {}", node.op, graph_.label(node).name, rule));
+  }
+
+  void check_size() {
+    uint64_t bytes = 0;
+    const Value* largest = nullptr;
+    for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+      const Value& value = graph_.values[id];
+      if (!value.data || !uses_.used(id)) continue;
+      bytes += value.data.size() * bits_of(value.dtype) / 8;
+      if (largest == nullptr || value.data.size() > largest->data.size()) largest = &value;
+    }
+    if (largest == nullptr || std::cmp_less_equal(bytes, target_.max_bytes)) return;
+    found_.push_back(
+        fmt::format("the constants take {}, and the target holds at most {}; the largest is '{}'; choose a --precision "
+                    "with fewer bits",
+                    size_text(bytes), size_text(target_.max_bytes), largest->name));
   }
 
   void check_end(ValueId id) {
@@ -133,6 +152,8 @@ class Verifier {
   void check_node(const Node& node, const std::string& precision) {
     const Traits traits = format_.traits(graph_, node);
     const OpRule* rule = target_.rule(node);
+    // Such a node is taken as it is, or has been reported as an op that the target lacks.
+    if (target_.other_ops && rule == nullptr && !traits.weighted()) return;
     if (target_.integer_only && (precision == kFloat || precision.starts_with("float"))) {
       report(node, "it computes in float, which the target cannot");
     }
@@ -285,6 +306,10 @@ class Verifier {
     if (std::ranges::any_of(inputs, [&](int i) { return graph_.values[node.inputs[i]].dtype != type; })) {
       return report(node, "its inputs must be of one type");
     }
+    for (const int i : rule->data_inputs) {
+      if (node.input(i) == kNone || !is_float(graph_.values[node.inputs[i]].dtype)) continue;
+      return report(node, fmt::format("its input {} must be quantized too", i));
+    }
     check_scales(node, traits, *rule);
   }
 
@@ -327,6 +352,11 @@ std::vector<std::string> violations(const Graph& typed, const Format& format, co
   return Verifier(typed, format, target).run();
 }
 
+bool has_only_open_batch(const Value& value) {
+  const Shape sizes = sizes_of(value.shape.value_or(Dims{}));
+  return sizes.size() > 1 && sizes[0] < 0 && std::ranges::count(sizes, -1) == 1;
+}
+
 std::vector<std::string> structural_violations(const Graph& graph, const Target& target) {
   std::vector<std::string> found;
   const auto opset = graph.opsets.find("");
@@ -334,9 +364,10 @@ std::vector<std::string> structural_violations(const Graph& graph, const Target&
     found.push_back(fmt::format("opset {} is past the target's highest, {}", opset->second, target.max_opset));
   }
   for (const ValueId id : graph.feeds()) {
-    if (target.static_shapes && !graph.values[id].static_shape()) {
-      found.push_back(
-          fmt::format("input '{}': the target needs a fixed shape; give --input-shape", graph.values[id].name));
+    const Value& input = graph.values[id];
+    const bool accepted = target.open_batch == Target::OpenBatch::Accepted && has_only_open_batch(input);
+    if (target.static_shapes && !input.static_shape() && !accepted) {
+      found.push_back(fmt::format("input '{}': the target needs a fixed shape; give --input-shape", input.name));
     }
   }
   for (const Node& node : graph.nodes) {

@@ -12,6 +12,9 @@ Scheme accepted(Scheme weights, const Target& target);
 /// A line per broken rule, naming the node or tensor. `typed` comes from Format::lift.
 std::vector<std::string> violations(const Graph& typed, const Format& format, const Target& target);
 
+/// Whether it has several axes, and a fixed size on all but the first.
+bool has_only_open_batch(const Value& value);
+
 /// The part of those rules that quantizing cannot mend, for refusing a float model before any work is done.
 std::vector<std::string> structural_violations(const Graph& graph, const Target& target);
 
