@@ -74,6 +74,27 @@ Graph prepare(Graph graph) {
   return split_shared_constants(tidy(std::move(graph)));
 }
 
+Graph with_constant_shapes(Graph graph) {
+  Builder builder(graph);
+  for (Node& node : graph.nodes) {
+    if (!node.is("RESHAPE") || node.input(0) == kNone || node.input(1) == kNone || node.outputs.size() != 1) continue;
+    const std::optional<Shape> input = graph.values[node.inputs[0]].static_shape();
+    const std::optional<Dims>& output = graph.values[node.outputs[0]].shape;
+    if (graph.constant(node.inputs[1]) != nullptr || !input || !output || output->empty()) continue;
+    Shape sizes = sizes_of(*output);
+    if (std::ranges::count(sizes, -1) > 1 || std::ranges::count(sizes, 0) > 0) continue;
+    if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
+      *open = 1;
+      *open = element_count(*input) / element_count(sizes);
+    }
+    if (element_count(sizes) != element_count(*input)) continue;
+    graph.values[node.outputs[0]].shape = to_dims(sizes);
+    builder.enter(node.body);
+    node.inputs[1] = builder.constant(graph.label(node).name + "_shape", Tensor::list(sizes).cast(DType::Int32));
+  }
+  return tidy(std::move(graph));
+}
+
 Graph global_pools_as_means(Graph graph, std::vector<std::string>& notes) {
   constexpr int64_t kValid = 1;
   Builder builder(graph);

@@ -14,4 +14,7 @@ Graph prepare(Graph graph);
 /// too coarse for an average and can be most of a classifier's error. A MEAN has a scale of its own.
 Graph global_pools_as_means(Graph graph, std::vector<std::string>& notes);
 
+/// Gives each RESHAPE whose result has a known shape that shape as a constant, and drops the nodes that computed it.
+Graph with_constant_shapes(Graph graph);
+
 }  // namespace bitwright::tflite_format
