@@ -8,6 +8,7 @@
 #include "bitwright/api/learned_job.h"
 #include "bitwright/api/recipe_names.h"
 #include "bitwright/api/target_options.h"
+#include "bitwright/api/target_rules.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/tflite/prepare.h"
 #include "bitwright/plan/ends.h"
@@ -99,6 +100,7 @@ Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor&
   if (!job.learned) require_float(job.model);
   require_end_names(job);
   job.model = with_interface(std::move(job.model), recipe);
+  fix_open_batches(job);
   Target rules = job.target;
   if (job.model.checkpoint && has_data) rules.static_shapes = false;  // The samples will fix them.
   if (const auto broken = structural_violations(as_written(job.model), rules); !broken.empty()) {
@@ -123,10 +125,12 @@ Graph prepare(Job& job) {
   if (job.format().name != "onnx") {
     Graph graph = tflite_format::prepare(job.original());
     const bool integer = job.target.precision(job.recipe.precision).activations.has_value();
-    if (!integer || !job.target.ops.contains("MEAN")) return graph;
-    return tflite_format::global_pools_as_means(std::move(graph), job.report.notes);
+    if (integer && job.target.ops.contains("MEAN")) {
+      graph = tflite_format::global_pools_as_means(std::move(graph), job.report.notes);
+    }
+    return within_rules(job, std::move(graph));
   }
-  return prepare_onnx(job.original(), opset_for(job), job.report.notes, job.workers);
+  return within_rules(job, prepare_onnx(job.original(), opset_for(job), job.report.notes, job.workers));
 }
 
 int64_t opset_for(const Job& job) {

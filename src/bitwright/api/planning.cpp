@@ -127,7 +127,7 @@ class Planner {
 void require_integer(const Job& job, const Graph& graph, const Plan& plan) {
   std::vector<std::string> floats;
   for (NodeId id = 0; id < graph.node_count(); ++id) {
-    if (plan.decisions[id].precision != kFloat) continue;
+    if (plan.decisions[id].precision != kFloat || job.target.runs_as_it_is(graph.nodes[id])) continue;
     const Label label = graph.label(graph.nodes[id]);
     floats.push_back(fmt::format("{} '{}' ({})", label.op, label.name, plan.decisions[id].reason));
   }
