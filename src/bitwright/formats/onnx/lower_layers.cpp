@@ -4,6 +4,7 @@
 #include "bitwright/formats/onnx/types.h"
 #include "bitwright/numerics/halves.h"
 #include "bitwright/plan/apply.h"
+#include "bitwright/plan/limits.h"
 
 namespace bitwright::onnx_format {
 namespace {
@@ -74,7 +75,9 @@ class LayerLowerer {
       }
       return out_.replace(node);
     }
-    if (reads_floats && traits.obstacle.empty() && out_.has("MatMulNBits") &&
+    const bool packs = takes_type(out_.target(), "com.microsoft.MatMulNBits", graph_.values[node.inputs[1]].dtype);
+    const bool folds = !packs && input.dtype == DType::Float32 && has_byte_channels(node.inputs[1], traits);
+    if (packs && reads_floats && traits.obstacle.empty() && out_.has("MatMulNBits") &&
         is_packable(graph_.values[node.inputs[1]], traits.weight_axis)) {
       return lower_packed(node);
     }
@@ -88,6 +91,7 @@ class LayerLowerer {
       node.inputs[1] = entry->second;
       node.erase("transB");
     }
+    if (folds) node.inputs[1] = widened_at_load(node.inputs[1]);
     out_.replace(node);
   }
 
