@@ -3,6 +3,8 @@
 #include "bitwright/algorithms/fold_learned.h"
 #include "bitwright/algorithms/prepare_onnx.h"
 #include "bitwright/api/options.h"
+#include "bitwright/api/recipe_names.h"
+#include "bitwright/api/target_rules.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/lift_roundings.h"
 #include "bitwright/formats/tflite/lift_roundings.h"
@@ -123,6 +125,8 @@ Learned prepare_learned(Job& job, bool has_data) {
         job.model.name, job.report.precision);
   }
   std::ranges::move(notes, std::back_inserter(job.report.notes));
+  require_names(job, learned.graph);
+  learned.graph = within_rules(job, std::move(learned.graph));
   return learned;
 }
 

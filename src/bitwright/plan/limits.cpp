@@ -2,6 +2,7 @@
 
 #include "bitwright/base/text.h"
 #include "bitwright/plan/apply.h"
+#include "bitwright/plan/roundings.h"
 
 namespace bitwright {
 namespace {
@@ -197,7 +198,7 @@ std::vector<std::string> limit_violations(const Graph& graph, const Format& form
   std::vector<std::string> found;
   if (target.limits.empty() && !target.other_ops) return found;
   for (const Node& node : graph.nodes) {
-    if (is_conversion(node)) continue;
+    if (is_conversion(node) || is_rounding(node)) continue;
     const std::string name = graph.label(node).name;
     if (target.other_ops && target.rule(node) == nullptr && !target.runs_as_it_is(node)) {
       found.push_back(fmt::format("{} '{}': the target does not have this op", qualified_op(node), name));
