@@ -115,6 +115,9 @@ void add_records(nb::module_& module) {
       .def_ro("scale", &PortReport::scale)
       .def_ro("zero_point", &PortReport::zero_point);
   record<Speed>(module, "Speed").def_ro("before_ms", &Speed::before_ms).def_ro("after_ms", &Speed::after_ms);
+  record<Footprint>(module, "Footprint")
+      .def_ro("flash", &Footprint::flash)
+      .def_ro("activations", &Footprint::activations);
   record<Epoch>(module, "Epoch")
       .def_ro("number", &Epoch::number)
       .def_ro("loss", &Epoch::loss)
@@ -157,6 +160,7 @@ void add_reports(nb::module_& module) {
       .def_ro("input_ranges", &Report::input_ranges)
       .def_ro("size_before", &Report::size_before)
       .def_ro("size_after", &Report::size_after)
+      .def_ro("footprint", &Report::footprint)
       .def_ro("speed", &Report::speed)
       .def_ro("outputs", &Report::outputs)
       .def_ro("quantized_ports", &Report::quantized_ports)

@@ -99,6 +99,10 @@ Json describe(const SearchPoint& point) {
 
 Json describe(const Speed& speed) { return {{"before_ms", speed.before_ms}, {"after_ms", speed.after_ms}}; }
 
+Json describe(const Footprint& footprint) {
+  return {{"flash", footprint.flash}, {"activations", footprint.activations}};
+}
+
 Json describe(const QuantizedTensor& tensor) {
   return {{"name", tensor.name},
           {"type", tensor.type},
@@ -143,6 +147,7 @@ std::string to_json(const Report& report) {
                {"evaluation_samples", report.evaluation_samples},
                {"input_ranges", describe(report.input_ranges)},
                {"size", {{"before", report.size_before}, {"after", report.size_after}}},
+               {"footprint", report.footprint ? describe(*report.footprint) : Json()},
                {"speed", report.speed ? describe(*report.speed) : Json()},
                {"outputs", describe(report.outputs)},
                {"quantized_ports", describe(report.quantized_ports)},

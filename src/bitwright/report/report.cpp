@@ -36,6 +36,11 @@ std::string size_line(const Report& report) {
   return line;
 }
 
+Lines footprint_lines(const std::optional<Footprint>& footprint) {
+  if (!footprint) return {};
+  return {fmt::format("{}, peak activation memory {}", size_text(footprint->flash), size_text(footprint->activations))};
+}
+
 std::string time_text(double ms) { return fmt::format("{:.{}f} ms", ms, ms >= 10 ? 1 : ms >= 1 ? 2 : 3); }
 
 Lines speed_lines(const std::optional<Speed>& speed) {
@@ -195,6 +200,7 @@ std::string to_text(const Report& report) {
       section("Model", {model_line(report)}),
       section("Verdict", {verdict_line(report)}),
       section("Size", {size_line(report)}),
+      section("Flash", footprint_lines(report.footprint)),
       section("Speed", speed_lines(report.speed)),
       section("Outputs", output_lines(report.outputs)),
       section("Worst", harm_lines(report.layers)),

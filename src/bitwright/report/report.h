@@ -126,6 +126,12 @@ struct Training {
   std::vector<Epoch> epochs;
 };
 
+/// What a model needs of a microcontroller, in bytes.
+struct Footprint {
+  uint64_t flash = 0;        ///< The model's size.
+  uint64_t activations = 0;  ///< The most memory that its activations take at one time.
+};
+
 /// The outcome of quantizing a model, or of comparing two.
 struct Report {
   std::string model;
@@ -151,6 +157,8 @@ struct Report {
   std::vector<std::string> notes;     ///< What was done that the user might not expect.
   std::vector<std::string> warnings;  ///< What deserves a look.
   std::vector<std::string> failures;  ///< Why the verdict is "fail".
+
+  std::optional<Footprint> footprint;
 
   bool passed() const { return failures.empty(); }
 };

@@ -52,6 +52,13 @@ TEST(Report, SaysWhenNothingRanAndWhenFloatIsFaster) {
   EXPECT_THAT(to_text(Report{.speed = Speed{1, 2}}), HasSubstr("float is 2.0x faster"));
 }
 
+TEST(Report, GivesAMicrocontrollersFootprint) {
+  const Report report{.footprint = Footprint{96'100, 48'000}};
+  EXPECT_THAT(to_text(report), HasSubstr("Flash      96.1 kB, peak activation memory 48.0 kB\n"));
+  EXPECT_EQ(nlohmann::json::parse(to_json(report))["footprint"].dump(), R"({"activations":48000,"flash":96100})");
+  EXPECT_TRUE(nlohmann::json::parse(to_json(example()))["footprint"].is_null());
+}
+
 TEST(Report, StaysShortAndPrintableWhateverTheModel) {
   Report report = example();
   for (int i = 0; i < 500; ++i) {

@@ -31,6 +31,10 @@ function sizeTile({ before, after }) {
   return tile("Size", changeText(before, after, "smaller", "larger"), `${sizeText(before)} → ${sizeText(after)}`);
 }
 
+function footprintTile(footprint) {
+  return footprint && tile("Flash", sizeText(footprint.flash), `peak activation memory ${sizeText(footprint.activations)}`);
+}
+
 function speedTile(speed) {
   if (!(speed?.before_ms > 0 && speed.after_ms > 0)) return null;
   const { before_ms: before, after_ms: after } = speed;
@@ -59,8 +63,9 @@ function samplesTile(report) {
 }
 
 function summaryTiles(report) {
-  const { size, speed, outputs } = report;
-  return el("div.tiles", sizeTile(size), speedTile(speed), errorTile(outputs), samplesTile(report));
+  const { size, footprint, speed, outputs } = report;
+  return el("div.tiles", sizeTile(size), footprintTile(footprint), speedTile(speed), errorTile(outputs),
+            samplesTile(report));
 }
 
 function outputsSection({ outputs }) {
