@@ -118,6 +118,17 @@ void add_records(nb::module_& module) {
   record<Footprint>(module, "Footprint")
       .def_ro("flash", &Footprint::flash)
       .def_ro("activations", &Footprint::activations);
+  record<Decoding>(module, "Decoding")
+      .def_ro("steps", &Decoding::steps)
+      .def_ro("kl_divergence", &Decoding::kl_divergence)
+      .def_ro("prompt_kl_divergence", &Decoding::prompt_kl_divergence)
+      .def_ro("snr_db", &Decoding::snr_db);
+  record<LanguageReport>(module, "LanguageReport")
+      .def_ro("tokens", &LanguageReport::tokens)
+      .def_ro("perplexity_before", &LanguageReport::perplexity_before)
+      .def_ro("perplexity_after", &LanguageReport::perplexity_after)
+      .def_ro("kl_divergence", &LanguageReport::kl_divergence)
+      .def_ro("decoding", &LanguageReport::decoding);
   record<Epoch>(module, "Epoch")
       .def_ro("number", &Epoch::number)
       .def_ro("loss", &Epoch::loss)
@@ -161,6 +172,7 @@ void add_reports(nb::module_& module) {
       .def_ro("size_before", &Report::size_before)
       .def_ro("size_after", &Report::size_after)
       .def_ro("footprint", &Report::footprint)
+      .def_ro("language", &Report::language)
       .def_ro("speed", &Report::speed)
       .def_ro("outputs", &Report::outputs)
       .def_ro("quantized_ports", &Report::quantized_ports)

@@ -103,6 +103,21 @@ Json describe(const Footprint& footprint) {
   return {{"flash", footprint.flash}, {"activations", footprint.activations}};
 }
 
+Json describe(const Decoding& decoding) {
+  return {{"steps", decoding.steps},
+          {"kl_divergence", decoding.kl_divergence},
+          {"prompt_kl_divergence", decoding.prompt_kl_divergence},
+          {"snr_db", decoding.snr_db}};
+}
+
+Json describe(const LanguageReport& language) {
+  return {{"tokens", language.tokens},
+          {"perplexity_before", or_null(language.perplexity_before)},
+          {"perplexity_after", or_null(language.perplexity_after)},
+          {"kl_divergence", or_null(language.kl_divergence)},
+          {"decoding", language.decoding ? describe(*language.decoding) : Json()}};
+}
+
 Json describe(const QuantizedTensor& tensor) {
   return {{"name", tensor.name},
           {"type", tensor.type},
@@ -150,6 +165,7 @@ std::string to_json(const Report& report) {
                {"footprint", report.footprint ? describe(*report.footprint) : Json()},
                {"speed", report.speed ? describe(*report.speed) : Json()},
                {"outputs", describe(report.outputs)},
+               {"language", report.language ? describe(*report.language) : Json()},
                {"quantized_ports", describe(report.quantized_ports)},
                {"search", report.search ? describe(*report.search) : Json()},
                {"training", report.training ? describe(*report.training) : Json()},

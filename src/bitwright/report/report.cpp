@@ -73,6 +73,25 @@ Lines output_lines(std::vector<OutputReport> outputs) {
   return capped(aligned(rows), kMostOutputs);
 }
 
+Lines language_lines(const std::optional<LanguageReport>& language) {
+  if (!language || !language->kl_divergence) return {};
+  std::string line =
+      fmt::format("KL divergence {:.3g}, on {}", *language->kl_divergence, counted(language->tokens, "token"));
+  if (language->perplexity_before && language->perplexity_after) {
+    line.insert(
+        0, fmt::format("perplexity {:.4g} -> {:.4g}, ", *language->perplexity_before, *language->perplexity_after));
+  }
+  return {line};
+}
+
+Lines decoding_lines(const std::optional<LanguageReport>& language) {
+  if (!language || !language->decoding) return {};
+  const Decoding& decoding = *language->decoding;
+  return {fmt::format("{} through the cache: SNR {:.1f} dB, KL divergence {:.3g} ({:.3g} as one prompt)",
+                      counted(decoding.steps, "step"), decoding.snr_db, decoding.kl_divergence,
+                      decoding.prompt_kl_divergence)};
+}
+
 /// The layers that harm the outputs most.
 Lines harm_lines(const std::vector<LayerReport>& layers) {
   std::vector<const LayerReport*> worst;
@@ -202,6 +221,8 @@ std::string to_text(const Report& report) {
       section("Size", {size_line(report)}),
       section("Flash", footprint_lines(report.footprint)),
       section("Speed", speed_lines(report.speed)),
+      section("Text", language_lines(report.language)),
+      section("Decoding", decoding_lines(report.language)),
       section("Outputs", output_lines(report.outputs)),
       section("Worst", harm_lines(report.layers)),
       fix_line(report.layers),

@@ -132,6 +132,24 @@ struct Footprint {
   uint64_t activations = 0;  ///< The most memory that its activations take at one time.
 };
 
+/// Tokens that were fed one at a time, each with the model's own key-value cache of those before it.
+struct Decoding {
+  size_t steps = 0;
+  double kl_divergence = 0;
+  double prompt_kl_divergence = 0;  ///< On the same tokens, when they are read at once and need no cache.
+  double snr_db = 0;                ///< Of the logits.
+};
+
+/// How well a language model predicts text. A KL divergence is the mean over the tokens, in nats, of the float model's
+/// distribution for the next one against the other's.
+struct LanguageReport {
+  size_t tokens = 0;  ///< Those of the samples that the figures below are about; 0 without data.
+  std::optional<double> perplexity_before;
+  std::optional<double> perplexity_after;
+  std::optional<double> kl_divergence;
+  std::optional<Decoding> decoding;
+};
+
 /// The outcome of quantizing a model, or of comparing two.
 struct Report {
   std::string model;
@@ -159,6 +177,7 @@ struct Report {
   std::vector<std::string> failures;  ///< Why the verdict is "fail".
 
   std::optional<Footprint> footprint;
+  std::optional<LanguageReport> language;
 
   bool passed() const { return failures.empty(); }
 };

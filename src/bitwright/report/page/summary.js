@@ -51,6 +51,18 @@ function errorTile(outputs) {
   return tile("Lowest SNR", snrText(db), `of ${where} ${worst.worst_slice ?? ""}`, snrTone(db));
 }
 
+function languageTiles(language) {
+  if (!language) return null;
+  const { tokens, perplexity_before: before, perplexity_after: after, kl_divergence: divergence, decoding } = language;
+  return [
+    before != null && tile("Perplexity", numberText(after), `${numberText(before)} in float`),
+    tokens > 0 && tile("KL divergence", numberText(divergence, 3), `on ${counted(tokens, "token")}`),
+    decoding && tile("KL divergence in decoding", numberText(decoding.kl_divergence, 3),
+                     `${counted(decoding.steps, "step")} through the cache; ` +
+                     `${numberText(decoding.prompt_kl_divergence, 3)} as one prompt`),
+  ];
+}
+
 function samplesTile(report) {
   if (report.samples === 0) return null;
   const uses = [
@@ -65,7 +77,7 @@ function samplesTile(report) {
 function summaryTiles(report) {
   const { size, footprint, speed, outputs } = report;
   return el("div.tiles", sizeTile(size), footprintTile(footprint), speedTile(speed), errorTile(outputs),
-            samplesTile(report));
+            languageTiles(report.language), samplesTile(report));
 }
 
 function outputsSection({ outputs }) {
