@@ -120,7 +120,7 @@ class HalfAssigner {
 
   /// Also the tables, and the biases that exporters add to a product, count as a layer's.
   Role role_of(const Candidate& own, int index) const {
-    if (index == own.traits.table_slot) return Role::Weight;
+    if (index == own.traits.table_slot || own.retyping.reads_weights) return Role::Weight;
     if (!own.traits.adds || index > 1 || input(own, index).data.size() <= 1) return own.traits.roles[index];
     const ValueId other = graph_.nodes[own.id].input(1 - index);
     const NodeId layer = other != kNone ? uses_.producer(other) : kNone;

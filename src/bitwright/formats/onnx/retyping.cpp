@@ -1,6 +1,7 @@
 #include <onnx/defs/schema.h>
 
 #include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/fused_ops.h"
 #include "bitwright/formats/onnx/halves.h"
 #include "bitwright/numerics/halves.h"
 
@@ -59,6 +60,20 @@ Retyping from_schema(const Graph& graph, const Node& node, const onnx::OpSchema&
   return result;
 }
 
+Retyping without_schema(const Graph& graph, const Node& node) {
+  const auto untyped = [&](ValueId id) { return type_of(graph, id) == DType::Unknown; };
+  const bool unknown = std::ranges::any_of(node.inputs, untyped) || std::ranges::any_of(node.outputs, untyped);
+  Retyping result{float32_ports(graph, node.inputs), float32_ports(graph, node.outputs),
+                  unknown ? "the types of its values are not known" : ""};
+  if (const FusedOp* fused = fused_op(node)) {
+    result.reads_weights = true;
+    std::erase_if(result.outputs, [&](int i) {
+      return i < std::ssize(fused->outputs) && fused->outputs[i] == FusedOp::Output::Statistic;
+    });
+  }
+  return result;
+}
+
 Retyping of_cast(const Graph& graph, const Node& node) {
   const DType from = type_of(graph, node.input(0));
   if (!is_real(from)) {
@@ -89,12 +104,7 @@ Retyping retyping(const Graph& graph, const Node& node, DType type) {
   const auto opset = graph.opsets.find(node.domain);
   const int version = opset != graph.opsets.end() ? static_cast<int>(opset->second) : 0;
   const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op, version, node.domain);
-  if (schema == nullptr) {
-    const auto untyped = [&](ValueId id) { return type_of(graph, id) == DType::Unknown; };
-    const bool unknown = std::ranges::any_of(node.inputs, untyped) || std::ranges::any_of(node.outputs, untyped);
-    return {float32_ports(graph, node.inputs), float32_ports(graph, node.outputs),
-            unknown ? "the types of its values are not known" : ""};
-  }
+  if (schema == nullptr) return without_schema(graph, node);
   Retyping result = from_schema(graph, node, *schema, type);
   result.terms = terms_of(graph, node);
   if (node.is("BatchNormalization") && version < kOpsetWithWideStatistics) {

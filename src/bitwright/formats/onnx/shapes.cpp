@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "bitwright/formats/onnx/fused_ops.h"
 #include "bitwright/formats/onnx/proto.h"
 #include "bitwright/ir/tidy.h"
 
@@ -39,6 +40,48 @@ std::vector<std::string> hide_malformed_nodes(onnx::GraphProto& proto, const std
   }
   return faults;
 }
+
+void infer_fused_output(onnx::InferenceContext& context, const FusedOp& op, size_t index) {
+  using enum FusedOp::Output;
+  const FusedOp::Output kind = op.outputs[index];
+  if (kind == Statistic || kind == Lengths) {
+    onnx::updateOutputElemType(context, index, kind == Lengths ? onnx::TensorProto::INT32 : onnx::TensorProto::FLOAT);
+  } else {
+    onnx::propagateElemTypeFromInputToOutput(context, op.typed_input, index);
+  }
+  if (kind == Typed || kind == Statistic || !onnx::hasInputShape(context, 0)) return;
+  onnx::TensorShapeProto shape = onnx::getInputShape(context, 0);
+  if (shape.dim_size() < 2) return;
+  if (kind == Product) shape.mutable_dim()->rbegin()->set_dim_value(onnx::getAttribute(context, "N", int64_t{-1}));
+  const int kept = kind == Lengths ? 1 : kind == Tokens ? 2 : shape.dim_size();
+  shape.mutable_dim()->DeleteSubrange(kept, shape.dim_size() - kept);
+  if (kind == Tokens) shape.add_dim();
+  onnx::updateOutputShape(context, index, shape);
+}
+
+/// libonnx's ops, and the runtime's fused ones. Its own registry is left alone, as the process may share it.
+class Schemas final : public onnx::ISchemaRegistry {
+ public:
+  Schemas() {
+    for (const FusedOp& op : fused_ops()) {
+      onnx::OpSchema& schema = fused_[{std::string(op.domain), std::string(op.op)}];
+      schema.TypeAndShapeInferenceFunction([&op](onnx::InferenceContext& context) {
+        if (context.getNumInputs() <= static_cast<size_t>(op.typed_input)) return;
+        for (size_t i = 0; i < std::min(context.getNumOutputs(), op.outputs.size()); ++i) {
+          infer_fused_output(context, op, i);
+        }
+      });
+    }
+  }
+
+  const onnx::OpSchema* GetSchema(const std::string& op, int version, const std::string& domain) const override {
+    const auto found = fused_.find({domain, op});
+    return found != fused_.end() ? &found->second : onnx::OpSchemaRegistry::Schema(op, version, domain);
+  }
+
+ private:
+  std::map<std::pair<std::string, std::string>, onnx::OpSchema> fused_;
+};
 
 /// Copies inferred types into a graph's values.
 class TypeCollector {
@@ -93,7 +136,8 @@ Graph infer_shapes(Graph graph, bool follow_arithmetic) {
   hide_malformed_nodes(*skeleton.model->mutable_graph(), graph.opsets);
   try {
     const onnx::ShapeInferenceOptions options(/*check_type_val=*/false, /*strict_mode_val=*/0, follow_arithmetic);
-    onnx::shape_inference::InferShapes(*skeleton.model, onnx::OpSchemaRegistry::Instance(), options);
+    static const Schemas schemas;
+    onnx::shape_inference::InferShapes(*skeleton.model, &schemas, options);
   } catch (const std::exception&) {
     return graph;
   }

@@ -4,8 +4,9 @@
 
 namespace bitwright::onnx_format {
 
-/// Fills in the types and shapes that libonnx can infer, in every body. What it cannot infer stays as it was, and a
-/// model that it rejects or that is too new for it comes back unchanged. Ids stay valid.
+/// Fills in the types and shapes that libonnx can infer, in every body and also past the ops of fused_ops.h. What it
+/// cannot infer stays as it was, and a model that it rejects or that is too new for it comes back unchanged. Ids stay
+/// valid.
 /// To follow shape arithmetic, libonnx spends memory on each element of every tensor with one axis.
 Graph infer_shapes(Graph graph, bool follow_arithmetic = true);
 
