@@ -10,6 +10,7 @@
 #include "bitwright/api/target_options.h"
 #include "bitwright/api/target_rules.h"
 #include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/fused_ops.h"
 #include "bitwright/formats/tflite/prepare.h"
 #include "bitwright/plan/ends.h"
 #include "bitwright/plan/verify.h"
@@ -130,7 +131,12 @@ Graph prepare(Job& job) {
     }
     return within_rules(job, std::move(graph));
   }
-  return within_rules(job, prepare_onnx(job.original(), opset_for(job), job.report.notes, job.workers));
+  Graph graph = prepare_onnx(job.original(), opset_for(job), job.report.notes, job.workers);
+  // A fused op can compute in 16-bit floats as it is.
+  if (!std::ranges::all_of(named_precisions(job), &Precision::computes)) {
+    graph = onnx_format::unpack_fused_layers(std::move(graph));
+  }
+  return within_rules(job, std::move(graph));
 }
 
 int64_t opset_for(const Job& job) {
