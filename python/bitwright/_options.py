@@ -71,6 +71,7 @@ class QuantizeOptions(CalibrateOptions, BudgetOptions, total=False):
     mix: Sequence[str] | Mapping[str, str]
     held_out: int
     external_data: str
+    shard_size: float | str
     save_range_table: Path
     stats: Path | Sequence[Path]
     report: Path | Sequence[Path]

@@ -103,7 +103,7 @@ std::vector<Option> make_options() {
 
   // clang-format off
   return {
-      {.name = "precision", .hint = "NAME", .help = "Default: int8 with data, w8 (weights only) without",
+      {.name = "precision", .hint = "NAME", .help = "Default: int8 with data, w8 (weights only) without; w4 for a folder",
        .field = field<&Recipe::precision>, .form = Word, .choices = precisions},
       {.name = "target", .hint = "NAME|FILE", .help = "Where the model will run; 'bitwright targets' lists them",
        .field = field<&Recipe::target>, .commands = Quantize | Calibrate},
@@ -119,7 +119,7 @@ std::vector<Option> make_options() {
        .field = field<&Recipe::block_size>, .problem = not_negative},
       {.name = "placement", .hint = "RULE", .help = "By default a cheap op is integer only between integer neighbours",
        .field = field<&Recipe::placement>, .form = Word, .choices = {"smart", "full"}},
-      {.name = "float_type", .hint = "TYPE", .help = "The type of whatever stays float; default: fp32",
+      {.name = "float_type", .hint = "TYPE", .help = "The type of whatever stays float; default: fp32, but fp16 for a folder in w4",
        .field = field<&Recipe::float_type>, .form = Word, .choices = {"fp32", "fp16"}},
       {.name = "half_op", .hint = "OP=LIST", .help = "In half precision, run an op as low, float32, widest or any",
        .field = field<&Recipe::half_op>, .form = NamedWord, .choices = {"low", "float32", "widest", "any"}},
@@ -154,6 +154,8 @@ std::vector<Option> make_options() {
        .field = field<&Recipe::outputs>, .commands = Quantize | Calibrate, .form = Commas},
       {.name = "external_data", .hint = "NAME", .help = "Put the weights in this file beside the model",
        .field = field<&Recipe::external_data>, .problem = file_name_problem, .saved = false},
+      {.name = "shard_size", .hint = "BYTES", .help = "Put the weights in files of at most this size, as in 500MB",
+       .field = field<&Recipe::shard_size>, .form = Size, .problem = byte_size, .saved = false},
 
       {.name = "resize", .hint = "N|HxW", .help = "Images: scale the shorter side to N, or the whole to HxW",
        .field = image_field<&ImageOptions::resize>, .commands = kReadsData, .form = Pixels, .problem = pixels_problem},

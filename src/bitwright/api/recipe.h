@@ -12,15 +12,15 @@ namespace bitwright {
 
 /// An empty text means the default. docs/options.md describes each field.
 struct Recipe {
-  std::string precision;  ///< "int8" with data or statistics, else "w8".
+  std::string precision;  ///< "int8" with data or statistics, else "w8". For a folder, "w4".
   std::string target;     ///< A built-in name or a JSON file; the default follows the model's format.
   std::string effort = "default";
   std::string ranges = "auto";
   std::string granularity;  ///< Blocks where the precision has them, else "channel".
   int64_t block_size = 0;
   std::string placement = "smart";
-  std::string float_type = "fp32";  ///< Of whatever stays float.
-  std::string activation_type;      ///< "int8", "uint8" or "auto", in place of the precision's own.
+  std::string float_type;       ///< Of whatever stays float: "fp32", but "fp16" for a folder in w4.
+  std::string activation_type;  ///< "int8", "uint8" or "auto", in place of the precision's own.
   /// OP=LIST or OP:ATTRIBUTE=VALUE=LIST, which moves an op to another of the target's lists for half precision.
   std::vector<std::string> half_op;
   bool convert_at_run_time = false;  ///< Weights stay float32 in the file.
@@ -69,6 +69,8 @@ struct Recipe {
   std::optional<double> learning_rate;  ///< The largest step of a weight, in codes.
   std::string checkpoint;               ///< A file that is replaced after each epoch.
   bool resume = false;                  ///< Go on from `checkpoint`.
+
+  std::optional<double> shard_size;  ///< The most bytes in one file of external data.
 };
 
 /// Throws an Error of kind Usage for a value that no model could make valid.

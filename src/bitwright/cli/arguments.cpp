@@ -174,7 +174,9 @@ class Parser {
   }
 
   void add_model(CLI::App* app) {
-    add_path(app, "MODEL", result_.model, "An .onnx, .tflite, .circle or MXNet -symbol.json file")->required();
+    add_path(app, "MODEL", result_.model,
+             "An .onnx, .tflite, .circle or MXNet -symbol.json file, or a Hugging Face ONNX folder")
+        ->required();
     add_path(app, "--params", result_.params, "An MXNet model's weights; default: the newest .params beside it");
   }
 
