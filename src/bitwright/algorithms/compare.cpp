@@ -77,22 +77,6 @@ bool comparable(const Value& a, const Value& b) {
                             [](const Dim& x, const Dim& y) { return x.size < 0 || y.size < 0 || x.size == y.size; });
 }
 
-std::vector<size_t> match_outputs(const LoadedModel& reference, const LoadedModel& other) {
-  const auto places = match(reference.outputs, other.outputs);
-  if (!places) {
-    throw error("{}: its outputs are {}, but those of {} are {}; compare models with the same outputs", other.name,
-                names_of(other.outputs), reference.name, names_of(reference.outputs));
-  }
-  for (size_t i = 0; i < places->size(); ++i) {
-    const Value& expected = reference.outputs[i];
-    const Value& actual = other.outputs[(*places)[i]];
-    if (comparable(expected, actual)) continue;
-    throw error("{}: output '{}' has the shape {}, but {} in {}; compare models with the same outputs", other.name,
-                actual.name, to_text(*actual.shape), to_text(*expected.shape), reference.name);
-  }
-  return *places;
-}
-
 /// The result of `action`. A failure names the sample.
 template <class Action>
 auto on_sample(const Samples& samples, size_t index, Action action) {
@@ -153,6 +137,22 @@ double median_ratio(const std::vector<double>& times, const std::vector<double>&
 }
 
 }  // namespace
+
+std::vector<size_t> match_outputs(const LoadedModel& reference, const LoadedModel& other) {
+  const auto places = match(reference.outputs, other.outputs);
+  if (!places) {
+    throw error("{}: its outputs are {}, but those of {} are {}; compare models with the same outputs", other.name,
+                names_of(other.outputs), reference.name, names_of(reference.outputs));
+  }
+  for (size_t i = 0; i < places->size(); ++i) {
+    const Value& expected = reference.outputs[i];
+    const Value& actual = other.outputs[(*places)[i]];
+    if (comparable(expected, actual)) continue;
+    throw error("{}: output '{}' has the shape {}, but {} in {}; compare models with the same outputs", other.name,
+                actual.name, to_text(*actual.shape), to_text(*expected.shape), reference.name);
+  }
+  return *places;
+}
 
 std::vector<double> best_times(const std::vector<const LoadedModel*>& models, const std::vector<Value>& sample_inputs,
                                const Sample& sample, const Workers& workers) {
@@ -239,6 +239,7 @@ std::vector<OutputReport> Reference::compare_outputs(const LoadedModel& other, c
       for (size_t i = 0; i < places.size(); ++i) {
         own[i].add(expected.at(i), actual.at(places[i]));
         if (on_output) on_output(index, i, expected[i], actual[places[i]]);
+        if (watcher_) watcher_(index, i, expected[i], actual[places[i]]);
         set_aside(expected[i]);
       }
     });

@@ -21,6 +21,10 @@ struct LoadedModel {
 /// else by position, and converts them to this model's types and encodings. Outputs come back as real numbers.
 std::vector<Tensor> run_real(const LoadedModel& model, const std::vector<Value>& sample_inputs, const Sample& sample);
 
+/// For each output of `reference`, its place among those of `other`: by name, or else by position. Throws if it has
+/// none.
+std::vector<size_t> match_outputs(const LoadedModel& reference, const LoadedModel& other);
+
 /// Streams `samples`, which were read for `reference`, through both models. Outputs are matched by name, or else by
 /// position.
 std::vector<OutputReport> compare_outputs(const LoadedModel& reference, const LoadedModel& other,

@@ -11,27 +11,6 @@ namespace {
 
 using enum TextRole;
 
-/// What follows the word that tells the past from the present: ".0.key" of "past_key_values.0.key".
-std::optional<std::string> layer_of(const std::string& name) {
-  for (const std::string_view word : {"past_key_values", "present_key_values", "past", "present"}) {
-    if (name.starts_with(word)) return name.substr(word.size());
-  }
-  return std::nullopt;
-}
-
-std::vector<Feedback> caches_of(const TextInputs& inputs, const LoadedModel& model) {
-  std::vector<Feedback> caches;
-  for (size_t i = 0; i < inputs.roles().size(); ++i) {
-    if (inputs.roles()[i] != Cache) continue;
-    const std::string& name = inputs.values()[i].name;
-    const auto present = std::ranges::find_if(
-        model.outputs, [&](const Value& output) { return layer_of(name) && layer_of(output.name) == layer_of(name); });
-    if (present == model.outputs.end()) return {};
-    caches.push_back({static_cast<size_t>(present - model.outputs.begin()), i});
-  }
-  return caches;
-}
-
 /// The part of the last axis from `first` up to `end`.
 Tensor columns(const Tensor& tensor, int64_t first, int64_t end) {
   const std::vector<int64_t> all = tensor.to_vector<int64_t>();
@@ -42,21 +21,8 @@ Tensor columns(const Tensor& tensor, int64_t first, int64_t end) {
   return Tensor(shape, std::move(part)).cast(tensor.dtype());
 }
 
-/// The tokens from `first` up to `end`. The mask also covers those before them.
-Sample part_of(Sample sample, const TextInputs& inputs, int64_t first, int64_t end) {
-  for (size_t i = 0; i < sample.size(); ++i) {
-    const TextRole role = inputs.roles()[i];
-    if (role == UseCache) {
-      sample[i] = Tensor::scalar<int64_t>(first > 0 ? 1 : 0).reshaped(sample[i].shape()).cast(sample[i].dtype());
-    } else if (role != Cache) {
-      sample[i] = columns(sample[i], role == Mask ? 0 : first, end);
-    }
-  }
-  return sample;
-}
-
 int64_t tokens_in(const Sample& sample, const TextInputs& inputs) {
-  return sample[std::ranges::find(inputs.roles(), Ids) - inputs.roles().begin()].shape().back();
+  return sample[inputs.place_of(Ids)].shape().back();
 }
 
 Sample continued(const Sample& prompt, const TextInputs& inputs, const LoadedModel& model,
@@ -72,9 +38,42 @@ Sample continued(const Sample& prompt, const TextInputs& inputs, const LoadedMod
 
 }  // namespace
 
+std::optional<std::string> cache_layer(const std::string& name) {
+  for (const std::string_view word : {"past_key_values", "present_key_values", "past", "present"}) {
+    if (name.starts_with(word)) return name.substr(word.size());
+  }
+  return std::nullopt;
+}
+
+std::vector<Feedback> caches_of(const TextInputs& inputs, const std::vector<Value>& outputs) {
+  std::vector<Feedback> caches;
+  for (size_t i = 0; i < inputs.roles().size(); ++i) {
+    if (inputs.roles()[i] != Cache) continue;
+    const std::string& name = inputs.values()[i].name;
+    const auto present = std::ranges::find_if(outputs, [&](const Value& output) {
+      return cache_layer(name) && cache_layer(output.name) == cache_layer(name);
+    });
+    if (present == outputs.end()) return {};
+    caches.push_back({static_cast<size_t>(present - outputs.begin()), i});
+  }
+  return caches;
+}
+
+Sample part_of(Sample sample, const TextInputs& inputs, int64_t first, int64_t end) {
+  for (size_t i = 0; i < sample.size(); ++i) {
+    const TextRole role = inputs.roles()[i];
+    if (role == UseCache) {
+      sample[i] = Tensor::scalar<int64_t>(first > 0 ? 1 : 0).reshaped(sample[i].shape()).cast(sample[i].dtype());
+    } else if (role != Cache && role != LogitsKept) {
+      sample[i] = columns(sample[i], role == Mask ? 0 : first, end);
+    }
+  }
+  return sample;
+}
+
 Samples with_filled_caches(Samples prompts, const TextInputs& inputs, const LoadedModel& model,
                            const Workers& workers) {
-  const std::vector<Feedback> caches = caches_of(inputs, model);
+  const std::vector<Feedback> caches = caches_of(inputs, model.outputs);
   if (!inputs.has(UseCache) || caches.empty() || inputs.fixed_length() > 0) return prompts;
 
   // Some exports take only one token at a time once there is a past.

@@ -4,6 +4,8 @@
 #include "bitwright/algorithms/reference.h"
 #include "bitwright/api/explain.h"
 #include "bitwright/api/image_metadata.h"
+#include "bitwright/api/language_check.h"
+#include "bitwright/api/saving.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/halves.h"
 #include "bitwright/plan/verify.h"
@@ -67,12 +69,29 @@ void only_load(Job& job, const OpenModel& written, const Graph& typed) {
   }
 }
 
-void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samples& samples) {
+/// Without data, a language model has the float model's own words to be held to.
+void only_decode(Job& job, const OpenModel& written, const Graph& typed, LanguageCheck& language) {
+  std::optional<LoadedModel> original = load_float(job);
+  if (!original) return;
+  {
+    Reference reference(std::move(*original), {});
+    language.start(reference, job.recipe.seed);
+  }  // One session at a time.
+  const auto result = attempt(job.report.failures, "", [&] { return load(written, typed); });
+  if (!result) return;
+  language.decode(*result);
+  language.describe(job.report);
+  if (job.report.language) job.report.runtime = result->runner->runtime();
+  job.report.warnings.emplace_back("a few tokens show little of the error; give --data with a text to measure it");
+}
+
+void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samples& samples, LanguageCheck& language) {
   Report& report = job.report;
   std::optional<LoadedModel> original = load_float(job);
   job.workers.poll();
   if (!original) return;
   Reference reference(std::move(*original), samples);
+  language.start(reference, job.recipe.seed);
   if (is_large(job.original())) {
     reference.time(job.workers);
     reference.record(job.original(), job.workers);
@@ -83,8 +102,12 @@ void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samp
   report.evaluation_samples = samples.count;
   report.speed = reference.compare_speed(*result, job.workers);
   LoadedModel interface{.name = result->name, .inputs = result->inputs, .outputs = result->outputs};
-  if (report.outputs.empty()) {
-    report.outputs = compare_in_use(reference, as_on_device(std::move(*result), written, job.target), job.workers);
+  if (report.outputs.empty() || language.applies()) {
+    const LoadedModel on_device = as_on_device(std::move(*result), written, job.target);
+    report.outputs = compare_in_use(reference, on_device, job.workers);
+    language.decode(on_device);
+    language.describe(report);
+    reference.watch(nullptr);
   }
   if (job.target.format == "onnx" && onnx_format::computes_in(typed, DType::Float16)) {
     check_in_float16(job, reference, std::move(interface), written);
@@ -97,9 +120,9 @@ void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samp
 OpenModel write_result(const Job& job, const Graph& lowered, const TemporaryFolder& folder) {
   const Format& format = job.format();
   // The name of the external data is part of the file's size, so it is the model's name that avoids a clash.
-  const std::string& data = job.recipe.external_data;
-  const Path path = folder / ((data.starts_with('a') ? "b" : "a") + format.suffix);
-  const uint64_t size = format.write(lowered, path, {data});
+  const Saving saving(job);
+  const Path path = folder / ((saving.external_data().starts_with('a') ? "b" : "a") + format.suffix);
+  const uint64_t size = saving.write_model(lowered, path);
   OpenModel written{"the result", &format, format.read(path)};
   written.stored.size = size;
   return written;
@@ -127,8 +150,11 @@ void check(Job& job, const Graph& lowered, const Samples& samples) {
   std::ranges::copy(metadata_warnings(written), std::back_inserter(job.report.warnings));
   job.workers.poll();
   if (job.recipe.no_check) return;
-  if (samples.count == 0) return only_load(job, written, typed);
-  run_both(job, written, typed, samples);
+  LanguageCheck language(job.model, job.workers);
+  if (samples.count == 0) {
+    return language.decodes() ? only_decode(job, written, typed, language) : only_load(job, written, typed);
+  }
+  run_both(job, written, typed, samples, language);
   if (wants_layers(job.recipe) && !job.report.outputs.empty()) {
     explain_layers(job.report, job.model, written, samples, job.recipe, job.target, job.workers);
   }

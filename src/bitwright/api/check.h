@@ -6,7 +6,8 @@
 namespace bitwright {
 
 /// Fills in the job's report. A result that breaks a rule, does not load or has collapsed adds a failure. If the report
-/// has outputs, a search has measured this very result on these samples, and that is not repeated.
+/// has outputs, a search has measured this very result on these samples, and that is repeated only for a language
+/// model.
 void check(Job& job, const Graph& lowered, const Samples& samples);
 
 /// The result as it is read back from a file in `folder`.

@@ -4,25 +4,33 @@
 #include "bitwright/algorithms/filled_caches.h"
 #include "bitwright/api/checkpoints.h"
 #include "bitwright/api/image_metadata.h"
+#include "bitwright/api/model_folder.h"
 #include "bitwright/base/random.h"
 #include "bitwright/base/text.h"
 #include "bitwright/data/switches.h"
 #include "bitwright/data/text_samples.h"
 #include "bitwright/formats/onnx/format.h"
+#include "bitwright/formats/onnx/fused_ops.h"
 #include "bitwright/formats/onnx/lookups.h"
 
 namespace bitwright {
 namespace {
 
-bool is_tokenized(const Data& data, const Recipe& recipe) { return !recipe.tokenizer.empty() && is_text(data); }
+/// The recipe's, or else that of the model's folder. Empty if there is neither.
+std::string tokenizer_for(const OpenModel& model, const Recipe& recipe) {
+  const bool has_own = model.folder && std::ranges::count(model.folder->companions, "tokenizer.json") > 0;
+  return recipe.tokenizer.empty() && has_own ? (model.folder->path / "tokenizer.json").string() : recipe.tokenizer;
+}
+
+bool is_tokenized(const OpenModel& model, const Data& data, const Recipe& recipe) {
+  return !tokenizer_for(model, recipe).empty() && is_text(data);
+}
 
 /// Runtimes name no sample when an id is too large, and ONNX Runtime counts a negative one from the table's end.
 Samples with_checked_ids(Samples samples, const std::vector<Value>& inputs, const OpenModel& model) {
   const auto may_hold_ids = [](const Value& input) { return is_integer(input.dtype) && !input.encoding; };
   if (std::ranges::none_of(inputs, may_hold_ids)) return samples;
-  const Graph& graph = model.stored.graph;
-  const auto tables =
-      onnx_format::table_rows(model.format == &onnx_format::format() ? graph : model.format->to_onnx(graph));
+  const auto tables = table_rows_of(model);
   samples.read = [read = samples.read, name = samples.name, inputs, tables](size_t index) {
     Sample sample = read(index);
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -61,9 +69,10 @@ Samples untokenized_samples(const OpenModel& model, const Data& data, const std:
 
 Samples from_text(const OpenModel& model, const LoadedModel& loaded, const Data& data, const Recipe& recipe,
                   const Workers& workers, Purpose purpose) {
-  const TextInputs inputs(loaded.inputs);
-  const TextOptions options{recipe.tokenizer, static_cast<size_t>(recipe.tokens), static_cast<size_t>(recipe.samples),
-                            static_cast<uint64_t>(recipe.seed), purpose == Purpose::Outputs};
+  const TextInputs inputs = text_inputs_of(model, loaded.inputs);
+  const TextOptions options{tokenizer_for(model, recipe), static_cast<size_t>(recipe.tokens),
+                            static_cast<size_t>(recipe.samples), static_cast<uint64_t>(recipe.seed),
+                            purpose == Purpose::Outputs};
   const auto runs = [&](const Sample& sample) {
     workers.poll();
     return can_run(loaded, sample);
@@ -73,6 +82,25 @@ Samples from_text(const OpenModel& model, const LoadedModel& loaded, const Data&
 }
 
 }  // namespace
+
+std::map<std::string, int64_t> table_rows_of(const OpenModel& model) {
+  const Graph& graph = model.stored.graph;
+  return onnx_format::table_rows(model.format == &onnx_format::format() ? graph : model.format->to_onnx(graph));
+}
+
+TextInputs text_inputs_of(const OpenModel& model, std::vector<Value> inputs) {
+  const auto lacks_head_size = [](const Value& input) {
+    return cache_layer(input.name) && input.rank() >= 4 && input.shape.value().back().size < 0 &&
+           input.shape.value().rbegin()[1].size < 0;
+  };
+  if (model.format == &onnx_format::format() && std::ranges::any_of(inputs, lacks_head_size)) {
+    const std::map<std::string, int64_t> sizes = onnx_format::head_sizes(model.stored.graph);
+    for (Value& input : inputs) {
+      if (lacks_head_size(input) && sizes.contains(input.name)) input.shape.value().back() = {sizes.at(input.name)};
+    }
+  }
+  return TextInputs(std::move(inputs));
+}
 
 Samples drawn_from(Samples samples, const Recipe& recipe) {
   const auto wanted = static_cast<size_t>(recipe.samples);
@@ -86,8 +114,8 @@ Samples drawn_from(Samples samples, const Recipe& recipe) {
 Samples samples_for(const OpenModel& model, const LoadedModel& loaded, const Data& data, const Recipe& recipe,
                     const Workers& workers, Purpose purpose) {
   if (std::holds_alternative<std::monostate>(data)) return {};
-  if (recipe.tokens > 0 && recipe.tokenizer.empty()) throw usage_error("--tokens needs --tokenizer");
-  if (is_tokenized(data, recipe)) {
+  if (recipe.tokens > 0 && tokenizer_for(model, recipe).empty()) throw usage_error("--tokens needs --tokenizer");
+  if (is_tokenized(model, data, recipe)) {
     if (!recipe.feedback.empty()) {
       throw usage_error("--feedback is for frames of arrays; with text, a key-value cache is filled without it");
     }
@@ -107,7 +135,7 @@ Samples samples_for(const OpenModel& model, const LoadedModel& loaded, const Dat
 Samples samples_for(const OpenModel& model, const Data& data, const Recipe& recipe, const Workers& workers) {
   if (std::holds_alternative<std::monostate>(data)) return {};
   const Graph& graph = model.stored.graph;
-  const bool runs = is_tokenized(data, recipe) || !recipe.feedback.empty() || lacks_ranks(model);
+  const bool runs = is_tokenized(model, data, recipe) || !recipe.feedback.empty() || lacks_ranks(model);
   const LoadedModel loaded = runs ? load(model, graph) : LoadedModel{.name = model.name, .inputs = input_values(graph)};
   return samples_for(model, loaded, data, recipe, workers, Purpose::Statistics);
 }

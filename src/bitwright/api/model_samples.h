@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bitwright/api/models.h"
+#include "bitwright/data/text_inputs.h"
 
 namespace bitwright {
 
@@ -9,6 +10,12 @@ enum class Purpose : uint8_t {
   Statistics,  ///< A part of a long text will do, and all branches should be reached.
   Outputs,     ///< The user gets each sample's outputs.
 };
+
+/// By the name of each input whose elements pick rows of a table: how many rows there are.
+std::map<std::string, int64_t> table_rows_of(const OpenModel& model);
+
+/// The model's `inputs`, where a cache that leaves the size of a head open has it from the graph.
+TextInputs text_inputs_of(const OpenModel& model, std::vector<Value> inputs);
 
 /// As many of the samples as the recipe wants, in their order.
 Samples drawn_from(Samples samples, const Recipe& recipe);

@@ -2,6 +2,7 @@
 
 #include "bitwright/algorithms/interface.h"
 #include "bitwright/api/checkpoints.h"
+#include "bitwright/api/model_folder.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/format.h"
 #include "bitwright/formats/onnx/shapes.h"
@@ -69,6 +70,11 @@ void require_suffix(const Format& format, const Path& output) {
 OpenModel open_model(const Model& model, const Recipe& recipe) {
   if (is_checkpoint(model)) return open_checkpoint(model, recipe);
   if (!model.params.empty()) throw usage_error("--params is for a model that is an MXNet -symbol.json file");
+  if (is_folder(model.path)) {
+    const auto folder = std::make_shared<const ModelFolder>(open_folder(model.path));
+    const Path file = folder->path / folder->model;
+    return {file.string(), &onnx_format::format(), onnx_format::format().read(file), false, folder};
+  }
   const Format& format = format_of(model.path.empty() ? model.bytes : map_file(model.path), model.path);
   if (!model.path.empty()) return {model.path.string(), &format, format.read(model.path)};
   const std::string name = "the model in memory";

@@ -8,11 +8,14 @@
 
 namespace bitwright {
 
+struct ModelFolder;
+
 struct OpenModel {
   std::string name;  ///< For messages.
   const Format* format = nullptr;
   StoredModel stored;
-  bool checkpoint = false;  ///< Its files are MXNet's, and its graph and format ONNX.
+  bool checkpoint = false;                    ///< Its files are MXNet's, and its graph and format ONNX.
+  std::shared_ptr<const ModelFolder> folder;  ///< Set if the user named the model by its folder.
 };
 
 /// The format that a file's suffix names; null if none does.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "bitwright/api/model_folder.h"
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
 
@@ -51,6 +52,10 @@ std::vector<NamedPath> inputs_of(const Invocation& call) {
                                   {"--eval-data", call.eval_data}, {"--labels", call.labels},
                                   {"--recipe", call.recipe_file},  {"--range-table", call.recipe.range_table}};
   for (const std::string& file : call.recipe.stats) paths.push_back({"--stats", file});
+  for (const std::string& model : {call.model, call.other}) {
+    if (!is_folder(model)) continue;
+    for (const Path& file : open_folder(model).files()) paths.push_back({"the model's folder", file});
+  }
   std::error_code ignored;
   if (fs::is_regular_file(call.recipe.target, ignored)) paths.push_back({"--target", call.recipe.target});
   if (fs::is_regular_file(call.recipe.tokenizer, ignored)) paths.push_back({"--tokenizer", call.recipe.tokenizer});
@@ -75,6 +80,8 @@ std::vector<NamedPath> outputs_of(const Invocation& call) {
 void check_output_paths(const Invocation& call) {
   const std::vector<NamedPath> inputs = inputs_of(call);
   const std::vector<NamedPath> outputs = outputs_of(call);
+  const bool quantizes = call.command == Invocation::Command::Quantize || call.command == Invocation::Command::Train;
+  const bool writes_folder = quantizes && is_folder(call.model);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto& [role, path] = outputs[i];
     for (const NamedPath& input : inputs) {
@@ -87,6 +94,10 @@ void check_output_paths(const Invocation& call) {
         throw usage_error("{}: both {} and {} would write it; give each its own path", path.string(), outputs[j].role,
                           role);
       }
+    }
+    if (writes_folder && role == "-o") continue;  // require_saveable() knows what a folder may replace.
+    if (writes_folder && role != "--external-data" && lies_within(path, call.output)) {
+      throw usage_error("{}: {} lies in the folder that -o replaces; put it outside", path.string(), role);
     }
     require_writable(path);
   }

@@ -20,6 +20,7 @@ bool is_per_token(const Value& input) { return !input.shape || input.rank() == 1
 /// Names are searched for words, as TFLite's converter wraps them: "serving_default_input_mask:0".
 TextRole role_by_name(const Value& input) {
   if (mentions(input.name, {"use_cache"})) return UseCache;
+  if (mentions(input.name, {"logits_to_keep"})) return LogitsKept;
   if (input.rank() > 2 && !mentions(input.name, {"mask"}) && mentions(input.name, {"past", "cache"})) return Cache;
   if (!is_per_token(input) || mentions(input.name, {"decoder_", "global_"})) return Unknown;
   if (mentions(input.name, {"mask"})) return Mask;
@@ -65,12 +66,12 @@ TextInputs::TextInputs(std::vector<Value> inputs) : inputs_(std::move(inputs)), 
         "model all its inputs in .npz files",
         unknown.empty() ? "no input takes token ids" : "text cannot fill the input " + join_some(unknown));
   }
-  const Value& ids = inputs_[std::ranges::find(roles_, Ids) - roles_.begin()];
+  const Value& ids = inputs_[place_of(Ids)];
   if (ids.rank() == 2) batch_ = std::max<int64_t>(ids.shape.value()[0].size, 1);
   fixed_length_ = std::max<int64_t>(last_size(ids), 0);
   // --input-shape may have fixed only one of the inputs that go together.
   for (size_t i = 0; i < inputs_.size() && fixed_length_ == 0 && !has(Cache); ++i) {
-    if (roles_[i] != UseCache) fixed_length_ = std::max<int64_t>(last_size(inputs_[i]), 0);
+    if (roles_[i] != UseCache && roles_[i] != LogitsKept) fixed_length_ = std::max<int64_t>(last_size(inputs_[i]), 0);
   }
 }
 
@@ -116,7 +117,7 @@ Sample TextInputs::fill(const std::vector<TokenIds>& rows, size_t length, int64_
     const Value& input = inputs_[i];
     if (roles_[i] == Cache) {
       sample.push_back(Tensor::zeros(input.dtype, cache_shape(input)));
-    } else if (roles_[i] == UseCache) {
+    } else if (roles_[i] == UseCache || roles_[i] == LogitsKept) {
       sample.push_back(Tensor::zeros(input.dtype, Shape(input.shape ? input.rank() : 1, 1)));
     } else {
       sample.push_back(per_token(i, rows, length, pad));

@@ -6,7 +6,7 @@
 
 namespace bitwright {
 
-enum class TextRole : uint8_t { Unknown, Ids, Mask, Types, Positions, Cache, UseCache };
+enum class TextRole : uint8_t { Unknown, Ids, Mask, Types, Positions, Cache, UseCache, LogitsKept };
 
 /// One per input, and at most one is Ids.
 std::vector<TextRole> text_roles(const std::vector<Value>& inputs);
@@ -19,6 +19,8 @@ class TextInputs {
   const std::vector<Value>& values() const { return inputs_; }
   const std::vector<TextRole>& roles() const { return roles_; }
   bool has(TextRole role) const { return std::ranges::count(roles_, role) > 0; }
+  /// The first input with a role that the model has.
+  size_t place_of(TextRole role) const { return std::ranges::find(roles_, role) - roles_.begin(); }
   /// The texts in one sample.
   size_t batch() const { return batch_; }
   /// The tokens of each, if the model fixes that; else 0.

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <climits>
+#include <deque>
 
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/proto.h"
@@ -12,6 +13,7 @@ namespace bitwright::onnx_format {
 namespace {
 
 constexpr uint64_t kProtobufLimit = INT_MAX;
+constexpr uint64_t kOneFile = UINT64_MAX;
 
 StoredModel load(const Bytes& bytes, const std::string& name, const std::optional<Path>& folder) try {
   Decoded decoded = decode(bytes, folder.has_value());
@@ -83,24 +85,34 @@ void add_entry(onnx::TensorProto& proto, const std::string& key, const std::stri
   entry.set_value(value);
 }
 
-/// Moves the large tensors to `file`, which the model will call `location`.
-void write_external_data(Skeleton& skeleton, const std::string& location, AtomicFile& file) {
+/// Moves the large tensors to `files`, which lie beside `path` and are named after `location`.
+void write_external_data(Skeleton& skeleton, const Path& path, const std::string& location, uint64_t shard_size,
+                         std::deque<AtomicFile>& files) {
   constexpr size_t kPage = 4096;
   constexpr size_t kCacheLine = 64;
-  std::map<std::pair<const std::byte*, size_t>, size_t> offsets;
+  std::map<std::pair<const std::byte*, size_t>, std::pair<size_t, size_t>> places;  // The file and the offset.
   for (const auto& [proto, bytes] : skeleton.large) {
     const size_t size = bytes.view.size();
-    const auto [place, is_new] = offsets.try_emplace({bytes.view.data(), size});
+    const auto [place, is_new] = places.try_emplace({bytes.view.data(), size});
     if (is_new) {
-      file.align(size >= 16 * kPage ? kPage : kCacheLine);
-      place->second = file.size();
+      const size_t alignment = size >= 16 * kPage ? kPage : kCacheLine;
+      if (files.empty() || (files.back().size() + alignment - 1) / alignment * alignment + size > shard_size) {
+        if (!files.empty()) files.back().close();
+        const Path next = path.parent_path() / shard_name(location, files.size());
+        if (next == path) throw usage_error("{}: a file of its external data would have the same name", path.string());
+        files.emplace_back(next);
+      }
+      AtomicFile& file = files.back();
+      file.align(alignment);
+      place->second = {files.size() - 1, file.size()};
       file.write(bytes.view);
     }
     proto->set_data_location(onnx::TensorProto::EXTERNAL);
-    add_entry(*proto, "location", location);
-    add_entry(*proto, "offset", std::to_string(place->second));
+    add_entry(*proto, "location", shard_name(location, place->second.first));
+    add_entry(*proto, "offset", std::to_string(place->second.second));
     add_entry(*proto, "length", std::to_string(size));
   }
+  files.back().close();
   skeleton.large.clear();
 }
 
@@ -122,24 +134,25 @@ std::string data_file_name(const Skeleton& skeleton, const Path& path, const Sto
 /// A model and its external data, whole on disk but not yet in their places.
 class Draft {
  public:
-  Draft(Skeleton skeleton, const Path& path, const std::string& location) : model_(path) {
-    if (!location.empty()) {
-      write_external_data(skeleton, location, data_.emplace(path.parent_path() / location));
-      data_->close();
-    }
+  Draft(Skeleton skeleton, const Path& path, const std::string& location, uint64_t shard_size) : model_(path) {
+    if (!location.empty()) write_external_data(skeleton, path, location, shard_size, data_);
     write_model(std::move(skeleton), path, model_);
     model_.close();
   }
 
   uint64_t commit() {
-    if (data_) data_->commit();
+    uint64_t size = model_.size();
+    for (AtomicFile& file : data_) {
+      file.commit();
+      size += file.size();
+    }
     model_.commit();
-    return model_.size() + (data_ ? data_->size() : 0);
+    return size;
   }
 
  private:
   AtomicFile model_;
-  std::optional<AtomicFile> data_;
+  std::deque<AtomicFile> data_;
 };
 
 bool is_there(const Path& path) {
@@ -154,6 +167,22 @@ Path unused_beside(const Path& path) {
   }
 }
 
+uint64_t replace(const Graph& graph, const Path& path, const Storage& storage, uint64_t shard_size) {
+  const Graph in_order = sorted(graph);
+  Skeleton skeleton = to_proto(in_order, Purpose::File);
+  const std::string location = data_file_name(skeleton, path, storage);
+  Draft draft(std::move(skeleton), path, location, shard_size);
+  if (location.empty() || !is_there(path) || !is_there(path.parent_path() / location)) return draft.commit();
+
+  // No rename replaces two files. While the data changes, the model in place is one that reads a copy of its own.
+  // A hard link would be cheaper, but the onnx package refuses external data that has one.
+  const Path copy = unused_beside(path);
+  Draft(to_proto(in_order, Purpose::File), path, copy.filename(), kOneFile).commit();
+  const uint64_t size = draft.commit();
+  unlink(copy.c_str());
+  return size;
+}
+
 }  // namespace
 
 StoredModel read(const Path& path) { return load(map_file(path), path.string(), path.parent_path()); }
@@ -161,19 +190,16 @@ StoredModel read(const Path& path) { return load(map_file(path), path.string(), 
 StoredModel parse(const Bytes& bytes, const std::string& name) { return load(bytes, name, std::nullopt); }
 
 uint64_t write(const Graph& graph, const Path& path, const Storage& storage) {
-  const Graph in_order = sorted(graph);
-  Skeleton skeleton = to_proto(in_order, Purpose::File);
-  const std::string location = data_file_name(skeleton, path, storage);
-  Draft draft(std::move(skeleton), path, location);
-  if (location.empty() || !is_there(path) || !is_there(path.parent_path() / location)) return draft.commit();
+  return replace(graph, path, storage, kOneFile);
+}
 
-  // No rename replaces two files. While the data changes, the model in place is one that reads a copy of its own.
-  // A hard link would be cheaper, but the onnx package refuses external data that has one.
-  const Path copy = unused_beside(path);
-  Draft(to_proto(in_order, Purpose::File), path, copy.filename()).commit();
-  const uint64_t size = draft.commit();
-  unlink(copy.c_str());
-  return size;
+uint64_t write_in_shards(const Graph& graph, const Path& path, const Storage& storage, uint64_t shard_size) {
+  const bool is_named = !storage.external_data.empty();
+  return replace(graph, path, is_named ? storage : Storage{path.filename().string() + ".data"}, shard_size);
+}
+
+std::string shard_name(const std::string& first, size_t index) {
+  return index == 0 ? first : fmt::format("{}_{}", first, index);
 }
 
 }  // namespace bitwright::onnx_format

@@ -18,4 +18,9 @@ StoredModel parse(const Bytes& bytes, const std::string& name);
 /// Replaces `path`, and its external data if it has any, atomically. Returns the bytes written in all.
 uint64_t write(const Graph& graph, const Path& path, const Storage& storage = {});
 
+/// The same with external data, in files of at most `shard_size` bytes. A larger tensor has a file to itself.
+uint64_t write_in_shards(const Graph& graph, const Path& path, const Storage& storage, uint64_t shard_size);
+/// NAME, NAME_1, NAME_2 and so on.
+std::string shard_name(const std::string& first, size_t index);
+
 }  // namespace bitwright::onnx_format
