@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from browser import Browser
+from language_models import VOCABULARY, llama
 from nets import command, net, normal
 
 import bitwright
@@ -85,6 +86,17 @@ def test_it_shows_what_the_json_holds(page, path, model, samples_file, tmp_path)
     )
     assert page.texts(NODE_NAMES) == [node["name"] or "\N{EN DASH}" for node in report["nodes"]]
     assert not {"search", "training"} & set(sections(page))
+
+
+def test_a_language_models_figures(page, path):
+    ids = np.random.default_rng(0).integers(0, VOCABULARY, (4, 12))
+    empty = {f"past_key_values.{i}.{part}": np.zeros((1, 2, 0, 16), "f") for i in (0, 1) for part in ("key", "value")}
+    data = [{"input_ids": row[None], "attention_mask": np.ones((1, 12), "int64"), **empty} for row in ids]
+    report = bitwright.quantize(llama(), data, precision="w4").report
+    path.write_text(report.to_html())
+    page.open(path)
+    assert {"Perplexity", "KL divergence", "on 48 tokens", "KL divergence in decoding"} <= set(page.texts(".tile p"))
+    assert f"{report.language.kl_divergence:.3g}" in page.texts(".tile strong")
 
 
 def test_sections_without_data_are_left_out(page, path, model):

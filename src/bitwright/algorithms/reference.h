@@ -23,6 +23,8 @@ class Reference {
   void record(const Graph& graph, const Workers& workers);
   /// Times the model on its own, for compare_speed(). Call it before record().
   void time(const Workers& workers);
+  /// `watcher` sees the outputs of every comparison from now on.
+  void watch(OnOutput watcher) { watcher_ = std::move(watcher); }
 
   /// Real numbers. May be called from several threads.
   std::vector<Tensor> outputs(size_t index, const Sample& sample) const;
@@ -41,6 +43,7 @@ class Reference {
   Samples samples_;
   std::vector<std::vector<Tensor>> recorded_;  ///< By sample.
   std::optional<double> milliseconds_;
+  OnOutput watcher_;
 };
 
 }  // namespace bitwright

@@ -7,9 +7,11 @@
 #include "bitwright/api/budgeted.h"
 #include "bitwright/api/check.h"
 #include "bitwright/api/checkpoints.h"
+#include "bitwright/api/model_folder.h"
 #include "bitwright/api/model_samples.h"
 #include "bitwright/api/options.h"
 #include "bitwright/api/remarks.h"
+#include "bitwright/api/saving.h"
 #include "bitwright/api/tune_speed.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/format.h"
@@ -17,10 +19,8 @@
 namespace bitwright {
 
 struct Result::State {
-  const Format* format;
   Graph graph;
-  Storage storage;
-  std::vector<Path> inputs;
+  Saving saving;
   Report report;
   Recipe recipe;
 };
@@ -49,7 +49,11 @@ Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data,
   if (recipe.no_check && has_accuracy_budget(recipe)) {
     throw usage_error("a budget is confirmed by running the result, so leave out --no-check");
   }
-  Job job = open_job(model, recipe, has_data, monitor, takes_learned);
+  validate(recipe);
+  OpenModel open = open_model(model, recipe);
+  const Recipe filled = with_folder_defaults(recipe, open);
+  Job job = job_for(std::move(open), filled, has_data, monitor, takes_learned);
+  if (job.model.folder) std::ranges::copy(job.model.folder->files(), std::back_inserter(job.files));
   require_reportable(recipe, job.files);
   require_table_saveable(job);
   return job;
@@ -57,6 +61,7 @@ Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data,
 
 Result quantized(Job& job, const SampleSplit& samples, const Scoring& scoring, const SlowStep& slow_step) {
   const Recipe& recipe = job.recipe;
+  Saving saving(job);
   take_shapes(job.model, samples.evaluation(), job.target);
   // A bad sample should stop the job before the long part, not after it.
   job.workers.for_each("", samples.evaluation().count, [&](size_t index) { samples.evaluation().read(index); });
@@ -77,8 +82,8 @@ Result quantized(Job& job, const SampleSplit& samples, const Scoring& scoring, c
   }
   conclude(job.report, recipe);
   if (!recipe.save_range_table.empty()) write_range_table(built.table, recipe.save_range_table);
-  return Result(std::make_shared<Result::State>(Result::State{
-      &job.format(), std::move(built.lowered), {recipe.external_data}, job.files, std::move(job.report), job.replay}));
+  return Result(std::make_shared<Result::State>(
+      Result::State{std::move(built.lowered), std::move(saving), std::move(job.report), job.replay}));
 }
 
 Result quantize(const Model& model, const Data& data, const Recipe& recipe, const Data& eval_data,
@@ -132,15 +137,10 @@ const Report& Result::report() const { return state_->report; }
 
 const Recipe& Result::recipe() const { return state_->recipe; }
 
-void Result::save(const Path& path) const {
-  require_suffix(*state_->format, path);
-  require_distinct(path, state_->inputs);
-  const std::string& data = state_->storage.external_data;
-  require_distinct(data.empty() ? Path(path) += ".data" : path.parent_path() / data, state_->inputs);
-  state_->format->write(state_->graph, path, state_->storage);
-}
+void Result::save(const Path& path) const { state_->saving.save(state_->graph, path); }
 
 void require_saveable(const Model& model, const Path& output) {
+  if (is_folder(model.path)) return require_folder_saveable(model.path, output);
   if (const Format* format = is_checkpoint(model) ? &onnx_format::format() : format_by_suffix(model.path)) {
     require_suffix(*format, output);
   }

@@ -3,6 +3,7 @@
 #include "bitwright/api/explain.h"
 #include "bitwright/api/input_survey.h"
 #include "bitwright/api/job.h"
+#include "bitwright/api/language_check.h"
 #include "bitwright/api/model_samples.h"
 #include "bitwright/api/remarks.h"
 #include "bitwright/base/text.h"
@@ -133,7 +134,12 @@ Report compare(const Model& reference, const Model& other, const Data& data, con
   report.size_after = second.stored.size;
   report.quantized_ports = quantized_ports(typed);
   report.nodes = describe_nodes(typed, *second.format);
-  measure(report, Budget(recipe, scoring, first, false), Reference(before, samples), second, after, workers);
+  LanguageCheck language(first, workers);
+  Reference expected(before, samples);
+  language.start(expected, recipe.seed);
+  measure(report, Budget(recipe, scoring, first, false), expected, second, after, workers);
+  language.decode(after);
+  language.describe(report);
   const auto has_snr = [](const OutputReport& output) { return output.has_signal && !output.discrete; };
   if (recipe.min_snr && std::ranges::none_of(report.outputs, has_snr)) {
     report.failures.emplace_back("--min-snr is not confirmed, as no float output could be compared on these samples");
