@@ -1,6 +1,7 @@
 """Hugging Face folders, for onnxruntime-genai and transformers.js."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -224,8 +225,8 @@ def test_it_never_replaces_its_input(source, out, tmp_path):
     bitwright.quantize(source, precision="fp16").save(out)
     (tmp_path / "link").symlink_to(out)
     before = content(tmp_path)
-    for target in out, tmp_path / "link", out / "../out/.", tmp_path, out / "model.onnx.data":
-        assert "an input" in command("quantize", out, "-o", target, code=1).stderr.replace("the input", "an input")
+    for target in out, tmp_path / "link", out / "../out/.", tmp_path:
+        assert re.search("(an|the) input", command("quantize", out, "-o", target, code=1).stderr)
         with pytest.raises(bitwright.Error, match="replace the input"):
             bitwright.quantize(out, no_check=True).save(target)
     words = ["quantize", out, "-o", tmp_path / "new"]
@@ -233,6 +234,7 @@ def test_it_never_replaces_its_input(source, out, tmp_path):
     assert "lies in the folder" in command(*words, "--report", tmp_path / "new/report.json", code=2).stderr
     assert "leave --external-data out" in command(*words, "--external-data", "w", code=2).stderr
     assert "is a folder" in command("quantize", out, "-o", tmp_path / "new.onnx", code=2).stderr
+    assert "not a folder" in command("quantize", out, "-o", out / "model.onnx.data", code=1).stderr
     assert content(tmp_path) == before
 
 

@@ -127,7 +127,7 @@ bool is_causal(const LanguageModel& language, const LoadedModel& model) {
   if (language.inputs.fixed_length() == 1) return true;
   const int64_t middle = language.vocabulary / 2;
   const auto first_logits = [&](int64_t second) {
-    return std::vector{Reader(language, model, model).read(TokenIds{middle, second}).front()};
+    return std::vector<std::vector<float>>{Reader(language, model, model).read(TokenIds{middle, second}).front()};
   };
   return snr_db(first_logits(middle), first_logits(middle / 2)) > kSameDb;
 }

@@ -87,7 +87,7 @@ void AtomicFolder::commit() {
   for (const Path& name : entries_of(draft_)) list += line_for(draft_, name);
   write_text(draft_ / kList, list);
   const bool replaces = require_replaceable();
-  if (replaces) fs::permissions(draft_, fs::status(path_).permissions());
+  if (fs::exists(path_)) fs::permissions(draft_, fs::status(path_).permissions());
   // After an exchange the draft is the old folder, and goes as any draft does.
   if (renameat2(AT_FDCWD, draft_.c_str(), AT_FDCWD, path_.c_str(), replaces ? RENAME_EXCHANGE : 0) != 0) fail();
 }

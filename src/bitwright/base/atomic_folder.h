@@ -24,7 +24,7 @@ class AtomicFolder {
   void commit();
 
  private:
-  /// Returns whether there is a folder to replace.
+  /// Returns whether there is a folder with files to replace.
   bool require_replaceable() const;
   [[noreturn]] void fail() const;
 
