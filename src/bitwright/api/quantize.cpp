@@ -53,7 +53,7 @@ Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data,
   OpenModel open = open_model(model, recipe);
   const Recipe filled = with_folder_defaults(recipe, open);
   Job job = job_for(std::move(open), filled, has_data, monitor, takes_learned);
-  if (job.model.folder) std::ranges::copy(job.model.folder->files(), std::back_inserter(job.files));
+  take_folder(job);
   require_reportable(recipe, job.files);
   require_table_saveable(job);
   return job;
