@@ -76,7 +76,8 @@ def llama(grouped=True, value_gain=1.0):
         return normed, stream
 
     table = m.random(VOCABULARY, WIDTH, scale=0.3)
-    stream = m.op("Gather", table, ids)
+    head = m.constant(table.T.copy())
+    stream = m.op("Gather", m.op("Transpose", head) if grouped else table, ids)
     x = m.op("SimplifiedLayerNormalization", stream, m.gain(), axis=-1)
     heads = HEADS // 2 if grouped else HEADS
     for layer in range(LAYERS):
@@ -98,7 +99,7 @@ def llama(grouped=True, value_gain=1.0):
         gate = m.dense(x, WIDTH, 128)
         inner = m.op("Mul", m.op("Mul", gate, m.op("Sigmoid", gate)), m.dense(x, WIDTH, 128))
         x, stream = add_and_norm(stream, m.dense(inner, 128, WIDTH, 0.5))
-    m.op("MatMul", x, table.T.copy(), outputs=["logits"])
+    m.op("MatMul", x, head, outputs=["logits"])
     return m.proto()
 
 

@@ -44,6 +44,7 @@ def test_a_genai_folder_takes_no_option(source, out):
     before = content(source)
     done = command("quantize", source, "-o", f"{out}/", "--report", out.parent / "report.json")
     assert "w4 for onnxruntime" in done.stdout
+    assert "names no GPU provider" in done.stdout
     assert content(source) == before
     after = content(out)
     assert names(out) == set(before) - {"private.txt", "model.safetensors"}

@@ -14,11 +14,13 @@ constexpr double kPoorDivergence = 1;
 constexpr double kCacheFactor = 3;
 constexpr double kCacheMargin = 0.25;
 
-/// A classifier of tokens, and an encoder's hidden states, have fewer columns than the table has rows.
-bool holds_logits(const Value& output, int64_t vocabulary) {
-  const int64_t width = output.rank() == 3 ? output.shape.value()[2].size : -1;
-  if (width >= 0) return width == vocabulary;
-  return (output.rank() == 3 || !output.shape) && lower_case(output.name).ends_with("logits");
+/// How many tokens an output scores; 0 if it holds no such logits. `rows` are those of the embedding table, which a
+/// classifier of tokens and an encoder's hidden states do not match. They are 0 if the table is computed.
+int64_t vocabulary_of(const Value& output, int64_t rows) {
+  if (output.shape && output.rank() != 3) return 0;
+  const int64_t width = output.shape ? std::max<int64_t>(output.shape->back().size, 0) : 0;
+  if (width > 0 && rows > 0) return width == rows ? rows : 0;
+  return lower_case(output.name).ends_with("logits") ? std::max(width, rows) : 0;
 }
 
 std::optional<LanguageModel> language_model(const OpenModel& model) {
@@ -27,13 +29,14 @@ std::optional<LanguageModel> language_model(const OpenModel& model) {
   const std::vector<TextRole> roles = text_roles(declared);
   const auto ids = std::ranges::find(roles, TextRole::Ids);
   if (ids == roles.end() || std::ranges::count(roles, TextRole::Unknown) > 0) return std::nullopt;
-  const int64_t vocabulary = table_rows_of(model)[declared[ids - roles.begin()].name];
+  const int64_t rows = table_rows_of(model)[declared[ids - roles.begin()].name];
   std::vector<Value> outputs;
   for (const ValueId id : graph.main().outputs) outputs.push_back(graph.values[id]);
-  const auto logits = std::ranges::find_if(outputs, [&](const Value& own) { return holds_logits(own, vocabulary); });
-  if (vocabulary == 0 || logits == outputs.end()) return std::nullopt;
+  const auto logits = std::ranges::find_if(outputs, [&](const Value& own) { return vocabulary_of(own, rows) > 0; });
+  if (logits == outputs.end()) return std::nullopt;
 
-  LanguageModel language{text_inputs_of(model, declared), static_cast<size_t>(logits - outputs.begin()), vocabulary};
+  LanguageModel language{text_inputs_of(model, declared), static_cast<size_t>(logits - outputs.begin()),
+                         vocabulary_of(*logits, rows)};
   if (language.inputs.fixed_length() == 0) language.caches = caches_of(language.inputs, outputs);
   return language;
 }

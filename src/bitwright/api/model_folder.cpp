@@ -16,6 +16,7 @@ constexpr const char* kGenaiConfig = "genai_config.json";
 constexpr const char* kConfig = "config.json";
 constexpr const char* kWebSection = "transformers.js_config";
 constexpr const char* kGenaiModel = "/model/decoder/filename";
+constexpr const char* kGenaiProviders = "/model/decoder/session_options/provider_options";
 
 /// By name, and not by suffix: a folder may also hold the user's samples and reports.
 bool is_companion(const std::string& name) {
@@ -71,9 +72,8 @@ Json read_config(const Path& file) {
               folder.string(), part);
 }
 
-Path genai_model(const Path& folder) {
+Path genai_model(const Path& folder, const Json& config) {
   const Path file = folder / kGenaiConfig;
-  const Json config = read_config(file);
   const Json::json_pointer place(kGenaiModel);
   if (!config.contains(place) || !config[place].is_string()) {
     throw error("{}: it has no model.decoder.filename; name the .onnx file instead of its folder", file.string());
@@ -155,7 +155,14 @@ ModelFolder open_folder(const Path& path) {
   if (!folder.for_genai && !has_config) {
     throw error("{}: a folder needs a {} or a {}; name the model's file instead", path.string(), kGenaiConfig, kConfig);
   }
-  folder.model = folder.for_genai ? genai_model(path) : exported_model(path);
+  if (folder.for_genai) {
+    const Json config = read_config(path / kGenaiConfig);
+    const Json::json_pointer providers(kGenaiProviders);
+    folder.model = genai_model(path, config);
+    folder.for_cpu = !config.contains(providers) || config[providers].empty();
+  } else {
+    folder.model = exported_model(path);
+  }
   folder.for_transformers_js = has_config && (!folder.for_genai || folder.model.parent_path() == "onnx");
   if (folder.for_transformers_js) read_config(path / kConfig);
   return folder;

@@ -12,6 +12,7 @@ struct ModelFolder {
   std::vector<Path> companions;  ///< The configuration, the tokenizer and the licence.
   bool for_genai = false;
   bool for_transformers_js = false;
+  bool for_cpu = false;  ///< Its genai_config.json names no other provider.
 
   /// The model and its companions.
   std::vector<Path> files() const;

@@ -63,6 +63,14 @@ Recipe with_folder_defaults(Recipe recipe, const OpenModel& model) {
   return recipe;
 }
 
+void take_folder(Job& job) {
+  if (!job.model.folder) return;
+  std::ranges::copy(job.model.folder->files(), std::back_inserter(job.files));
+  if (!job.model.folder->for_cpu || job.recipe.float_type != "fp16") return;
+  job.report.warnings.emplace_back(
+      "genai_config.json names no GPU provider; on the CPU, --float-type fp32 is much faster");
+}
+
 Saving::Saving(const Job& job)
     : format_(&job.format()),
       inputs_(job.files),

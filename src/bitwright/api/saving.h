@@ -9,6 +9,9 @@ namespace bitwright {
 /// in which the attention computes, as a program that generates hands them straight back.
 Recipe with_folder_defaults(Recipe recipe, const OpenModel& model);
 
+/// Protects the files of the model's folder, if it has one, and warns if the result will not suit its provider.
+void take_folder(Job& job);
+
 class Saving {
  public:
   /// Throws if the job's options for external data do not suit its model.
