@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from language_models import LINES, VOCABULARY, bert, llama, logits, tokenizer_json
-from nets import command, net
+from nets import command, net, normal
 
 import bitwright
 
@@ -111,6 +111,34 @@ def test_padding_does_not_count_and_no_cache_is_needed(folder):
     assert language.tokens == sum(len(line.split()) for line in LINES)
     assert language.perplexity_before == language.perplexity_after
     assert language.decoding is None
+
+
+@pytest.mark.parametrize("factor", [1.0, -1.0])
+def test_a_merged_decoder_decodes_in_its_other_branch(folder, factor):
+    def merged(factor):
+        shape = "float[B,1,S,32]"
+        return net(
+            f"""(int64[B,T] input_ids, float[batch,1,P,32] past, bool[1] use_cache_branch)
+                 => (float[B,T,{VOCABULARY}] logits, {shape} present) {{
+                x = Gather(words, input_ids)
+                new = Unsqueeze(x, one)
+                present = If<
+                    then_branch = cached () => ({shape} a) {{ old = Mul(past, factor) a = Concat<axis=2>(old, new) }},
+                    else_branch = prompt () => ({shape} b) {{ b = Identity(new) }}>(use_cache_branch)
+                mean = ReduceMean<axes=[2], keepdims=0>(present)
+                mixed = Add(x, mean)
+                logits = MatMul(mixed, head)
+            }}""",
+            words=normal(VOCABULARY, 32),
+            head=normal(32, VOCABULARY, seed=2) / 2,
+            factor=factor,
+            one=[1],
+        )
+
+    # A lone sample is a prompt.
+    report = bitwright.compare(merged(1.0), merged(factor), LINES[:1], tokenizer=folder, keep_failed=True)
+    assert report.language.kl_divergence == report.language.decoding.prompt_kl_divergence == 0
+    assert report.passed == (factor == 1)
 
 
 def test_a_masked_language_model_has_no_perplexity(folder, proto, samples):

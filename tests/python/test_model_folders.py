@@ -187,6 +187,7 @@ def test_an_encoder_in_a_cache_of_links(tmp_path, out):
     for name in "config.json", "tokenizer.json", "onnx/model.onnx":
         (tmp_path / "snapshot" / (blobs / name).name).symlink_to(blobs / name)
     bitwright.quantize(tmp_path / "snapshot").save(out)
+    assert "kv_cache_dtype" not in (out / "config.json").read_text()
     assert not any(path.is_symlink() for path in out.rglob("*"))
     assert snr(logits(blobs / "onnx/model.onnx", IDS), logits(out / "onnx/model_q4f16.onnx", IDS)) > 12
 

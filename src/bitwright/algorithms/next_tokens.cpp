@@ -1,7 +1,8 @@
 #include "bitwright/algorithms/next_tokens.h"
 
-#include <algorithm>
 #include <cmath>
+
+#include "bitwright/numerics/divergence.h"
 
 namespace bitwright {
 namespace {
@@ -25,25 +26,13 @@ std::vector<bool> text_flags(const TextInputs& inputs, const Sample& sample) {
 }  // namespace
 
 void NextTokens::add(std::span<const float> expected, std::span<const float> actual, int64_t next) {
-  const float expected_peak = std::ranges::max(expected);
-  const float actual_peak = std::ranges::max(actual);
-  double expected_sum = 0;
-  double actual_sum = 0;
-  double weighted_gaps = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    const float wanted = expected[i] - expected_peak;
-    const float got = actual[i] - actual_peak;
-    const float weight = std::exp(wanted);
-    expected_sum += weight;
-    actual_sum += std::exp(got);
-    if (weight > 0) weighted_gaps += double{weight} * (wanted - got);
-  }
+  const Divergence own = divergence_of(expected, actual);
   ++tokens;
-  divergence += std::max(weighted_gaps / expected_sum + std::log(actual_sum / expected_sum), 0.0);
+  divergence += own.kl;
   if (next < 0 || next >= std::ssize(expected)) return;
   ++known;
-  loss_before += std::log(expected_sum) - (expected[next] - expected_peak);
-  loss_after += std::log(actual_sum) - (actual[next] - actual_peak);
+  loss_before += own.expected_offset - expected[next];
+  loss_after += own.actual_offset - actual[next];
 }
 
 void NextTokens::add(const LanguageModel& language, const Sample& sample, const Tensor& expected,

@@ -122,8 +122,8 @@ void describe_for_transformers_js(Json& config, const FolderEntry& entry) {
   Json settings = {{"dtype", entry.dtype},
                    {"use_external_data_format", {{entry.model.filename().string(), entry.data_files}}}};
   // Version 3 makes its empty cache in this type. False means that the model has no cache to keep.
-  if (own.value("kv_cache_dtype", Json()) != false) {
-    settings["kv_cache_dtype"] = {{entry.dtype, entry.has_float16_cache ? "float16" : "float32"}};
+  if (entry.cache != DType::Unknown && own.value("kv_cache_dtype", Json()) != false) {
+    settings["kv_cache_dtype"] = {{entry.dtype, entry.cache == DType::Float16 ? "float16" : "float32"}};
   }
   own.update(settings);
   if (!own.contains("device_config")) return;

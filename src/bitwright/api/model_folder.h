@@ -28,7 +28,7 @@ struct FolderEntry {
   Path model;
   std::string dtype;  ///< As transformers.js names precisions: "q4f16".
   size_t data_files = 0;
-  bool has_float16_cache = false;
+  DType cache = DType::Unknown;  ///< Unknown if it has none.
 };
 
 /// Copies the companions, with the configuration changed to name `entry`.

@@ -127,7 +127,7 @@ void Saving::save_folder(const Graph& graph, const Path& path) const {
         "{}: the weights would lie in {} files, and transformers.js reads at most {}; give a larger --shard-size",
         path.string(), entry.data_files, kMostWebShards);
   }
-  for (const auto& [name, type] : caches_among(graph, graph.feeds())) entry.has_float16_cache |= type == DType::Float16;
+  for (const auto& [name, type] : caches_among(graph, graph.feeds())) entry.cache = type;
   write_companions(*folder_, entry, output);
   output.commit();
 }
