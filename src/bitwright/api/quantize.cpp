@@ -51,7 +51,7 @@ Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data,
   }
   validate(recipe);
   OpenModel open = open_model(model, recipe);
-  const Recipe filled = with_folder_defaults(recipe, open);
+  const Recipe filled = with_defaults_of(recipe, open);
   Job job = job_for(std::move(open), filled, has_data, monitor, takes_learned);
   take_folder(job);
   require_reportable(recipe, job.files);

@@ -50,11 +50,11 @@ void require_apart(const Path& folder, const Path& output) {
 
 }  // namespace
 
-Recipe with_folder_defaults(Recipe recipe, const OpenModel& model) {
-  if (!model.folder) return recipe;
-  if (recipe.precision.empty()) recipe.precision = "w4";
+Recipe with_defaults_of(Recipe recipe, const OpenModel& model) {
+  if (model.folder && recipe.precision.empty()) recipe.precision = "w4";
   const std::string precision = lower_case(trim(recipe.precision));
-  if (recipe.float_type.empty() && precision == "w4") recipe.float_type = "fp16";
+  if (recipe.float_type.empty()) recipe.float_type = model.folder && precision == "w4" ? "fp16" : "fp32";
+  if (!model.folder) return recipe;
   const bool has_own_ends = !recipe.input_type.empty() || !recipe.output_type.empty() || !recipe.outputs.empty();
   if (has_own_ends || (recipe.float_type != "fp16" && precision != "fp16")) return recipe;
   const Graph& graph = model.stored.graph;

@@ -5,9 +5,9 @@
 
 namespace bitwright {
 
-/// The recipe with the defaults of a model that is a folder: 4-bit weights, float16 elsewhere, and caches in the type
-/// in which the attention computes, as a program that generates hands them straight back.
-Recipe with_folder_defaults(Recipe recipe, const OpenModel& model);
+/// The recipe with its float type. For a folder, also with 4-bit weights, and with caches in the type in which the
+/// attention computes, as a program that generates hands them straight back.
+Recipe with_defaults_of(Recipe recipe, const OpenModel& model);
 
 /// Protects the files of the model's folder, if it has one, and warns if the result will not suit its provider.
 void take_folder(Job& job);
