@@ -15,6 +15,8 @@ struct Adapters {
   std::shared_ptr<const Runner> (*litert)(const Path& file, const std::string& name, bool stateful) = nullptr;
   Hdf5Opener hdf5 = nullptr;
   TokenizerOpener tokenizer = nullptr;
+  /// Loads an .onnx file, which must outlive the runner. Null if OpenVINO is not installed.
+  std::shared_ptr<const Runner> (*openvino)(const Path& file, const std::string& name) = nullptr;
 };
 
 /// Call it before any command.

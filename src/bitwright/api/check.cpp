@@ -8,6 +8,7 @@
 #include "bitwright/api/saving.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/halves.h"
+#include "bitwright/ir/footprint.h"
 #include "bitwright/plan/verify.h"
 #include "bitwright/runtime/half_runner.h"
 #include "bitwright/runtime/session.h"
@@ -30,7 +31,7 @@ auto attempt(std::vector<std::string>& complaints, std::string_view prefix, Acti
 
 /// The result as the target's device computes it, where this machine's integer kernels may saturate.
 LoadedModel as_on_device(LoadedModel loaded, const OpenModel& written, const Target& target) {
-  if (target.exact_products && target.format == "onnx" &&
+  if (target.exact_products && target.format == "onnx" && !is_on_openvino(loaded) &&
       !onnx_format::computes_in(written.stored.graph, DType::BFloat16)) {
     const SessionOptions options{.integer_kernels = false};
     loaded.runner = nullptr;  // One session at a time.
@@ -54,14 +55,14 @@ void check_in_float16(Job& job, const Reference& reference, LoadedModel result, 
 
 std::optional<LoadedModel> load_float(Job& job) {
   return attempt(job.report.warnings, "the result was not run, as the float model does not load: ", [&] {
-    return load(job.model, job.original());
+    return load(job.model, job.original(), job.target);
   });
 }
 
 /// The float model is loaded only to tell whose fault a failure is.
 void only_load(Job& job, const OpenModel& written, const Graph& typed) {
   std::vector<std::string> failures;
-  if (const auto result = attempt(failures, "", [&] { return load(written, typed); })) {
+  if (const auto result = attempt(failures, "", [&] { return load(written, typed, job.target); })) {
     job.report.warnings.push_back(fmt::format(
         "the result loads on {}, but its error is unknown; give --data to measure it", result->runner->runtime()));
   } else if (load_float(job)) {
@@ -77,7 +78,7 @@ void only_decode(Job& job, const OpenModel& written, const Graph& typed, Languag
     Reference reference(std::move(*original), {});
     language.start(reference, job.recipe.seed);
   }  // One session at a time.
-  const auto result = attempt(job.report.failures, "", [&] { return load(written, typed); });
+  const auto result = attempt(job.report.failures, "", [&] { return load(written, typed, job.target); });
   if (!result) return;
   language.decode(*result);
   language.describe(job.report);
@@ -96,9 +97,12 @@ void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samp
     reference.time(job.workers);
     reference.record(job.original(), job.workers);
   }
-  auto result = attempt(report.failures, "", [&] { return load(written, typed); });
+  auto result = attempt(report.failures, "", [&] { return load(written, typed, job.target); });
   if (!result) return;
   report.runtime = result->runner->runtime();
+  if (job.target.runtime == Target::Runtime::OpenVino && !is_on_openvino(*result)) {
+    report.notes.emplace_back("this is ONNX Runtime's speed; OpenVINO's needs the Python package, with openvino");
+  }
   report.evaluation_samples = samples.count;
   report.speed = reference.compare_speed(*result, job.workers);
   LoadedModel interface{.name = result->name, .inputs = result->inputs, .outputs = result->outputs};
@@ -147,6 +151,9 @@ void check(Job& job, const Graph& lowered, const Samples& samples) {
   job.report.size_after = written.stored.size;
   std::ranges::copy(violations(typed, format, job.target), std::back_inserter(job.report.failures));
   job.report.quantized_ports = quantized_ports(typed);
+  if (job.target.microcontroller) {
+    job.report.footprint = {written.stored.size, peak_activation_bytes(written.stored.graph)};
+  }
   std::ranges::copy(metadata_warnings(written), std::back_inserter(job.report.warnings));
   job.workers.poll();
   if (job.recipe.no_check) return;

@@ -71,10 +71,11 @@ bool has_learned_scales(const OpenModel& model) {
 /// The first option that cannot keep learned scales; empty if there is none.
 std::string option_against_learned(const Job& job) {
   for (const char* name : {"stats", "range_table", "save_range_table", "mix", "tune_speed", "convert_at_run_time",
-                           "float_type", "min_snr", "max_flips", "max_drop", "max_size"}) {
+                           "min_snr", "max_flips", "max_drop", "max_size"}) {
     const Option& option = option_named(name);
     if (option_values(job.recipe, option) != option_values({}, option)) return option.flag();
   }
+  if (job.recipe.float_type == "fp16") return "--float-type";
   if (job.recipe.effort == "max") return "--effort max";
   if (job.recipe.ranges == "entropy" || job.recipe.ranges == "run-time") return "--ranges " + job.recipe.ranges;
   if (job.recipe.activation_type == "auto") return "--activation-type auto";

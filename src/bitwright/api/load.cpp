@@ -31,26 +31,39 @@ class Simulation final : public Runner {
   std::string remark_;
 };
 
-std::shared_ptr<const Runner> on_litert(const OpenModel& model) {
-  if (adapters.litert == nullptr) return nullptr;
-  const Graph& graph = model.stored.graph;
-  const std::string name = printable(model.name);
-  const bool stateful = std::ranges::any_of(graph.nodes, [](const Node& node) { return node.is("ASSIGN_VARIABLE"); });
-  if (!model.stored.files.empty()) return adapters.litert(model.stored.files.front(), name, stateful);
+/// What `open` makes of the model's file, which is written for it if there is none.
+template <class Open>
+std::shared_ptr<const Runner> from_file(const OpenModel& model, Open open) {
+  if (!model.stored.files.empty() && !model.checkpoint) return open(model.stored.files.front());
 
   struct Written {
     TemporaryFolder folder;
     std::shared_ptr<const Runner> runner;
   };
   const auto written = std::make_shared<Written>();
-  const Path file = written->folder / "model.tflite";
-  model.format->write(graph, file, {});
-  written->runner = adapters.litert(file, name, stateful);
+  const Path file = written->folder / ("model" + model.format->suffix);
+  model.format->write(model.stored.graph, file, {});
+  written->runner = open(file);
   if (written->runner == nullptr) return nullptr;
   return {written, written->runner.get()};
 }
 
-std::shared_ptr<const Runner> runner_for(const OpenModel& model) {
+std::shared_ptr<const Runner> on_litert(const OpenModel& model) {
+  if (adapters.litert == nullptr) return nullptr;
+  const auto assigns = [](const Node& node) { return node.is("ASSIGN_VARIABLE"); };
+  const bool stateful = std::ranges::any_of(model.stored.graph.nodes, assigns);
+  return from_file(model, [&](const Path& file) { return adapters.litert(file, printable(model.name), stateful); });
+}
+
+std::shared_ptr<const Runner> on_openvino(const OpenModel& model) {
+  if (adapters.openvino == nullptr) return nullptr;
+  return from_file(model, [&](const Path& file) { return adapters.openvino(file, printable(model.name)); });
+}
+
+std::shared_ptr<const Runner> runner_for(const OpenModel& model, Target::Runtime runtime) {
+  if (runtime == Target::Runtime::OpenVino) {
+    if (auto runner = on_openvino(model)) return runner;
+  }
   if (model.format == &onnx_format::format()) {
     if (onnx_format::computes_in(model.stored.graph, DType::BFloat16)) {
       return half_runner(model.stored.graph, true, model.name);
@@ -112,10 +125,14 @@ Graph whole_onnx_view(const OpenModel& model, std::string_view failure, const Ta
   return view;
 }
 
-LoadedModel load(const OpenModel& model, const Graph& typed) {
-  LoadedModel loaded{.name = model.name, .runner = runner_for(model), .inputs = input_values(typed)};
+LoadedModel load(const OpenModel& model, const Graph& typed) { return load(model, typed, {}); }
+
+LoadedModel load(const OpenModel& model, const Graph& typed, const Target& target) {
+  LoadedModel loaded{.name = model.name, .runner = runner_for(model, target.runtime), .inputs = input_values(typed)};
   for (const ValueId id : typed.main().outputs) loaded.outputs.push_back(typed.values[id]);
   return loaded;
 }
+
+bool is_on_openvino(const LoadedModel& loaded) { return loaded.runner->runtime().starts_with("OpenVINO"); }
 
 }  // namespace bitwright

@@ -43,6 +43,10 @@ Graph whole_onnx_view(const OpenModel& model, std::string_view failure, const Ta
 
 /// On the format's own runtime, or else simulated on ONNX Runtime. `typed` is the model's lifted graph.
 LoadedModel load(const OpenModel& model, const Graph& typed);
+/// The same, but on the target's runtime, if it names one that is installed.
+LoadedModel load(const OpenModel& model, const Graph& typed, const Target& target);
+/// Whether that found the runtime.
+bool is_on_openvino(const LoadedModel& loaded);
 
 PortReport describe_port(const Value& value);
 std::vector<PortReport> quantized_ports(const Graph& typed);

@@ -12,8 +12,11 @@ namespace {
 constexpr double kLeastGainOverFloat = 1.03;
 constexpr size_t kTrialSamples = 4;
 
-Timed timed(const OpenModel& model, Graph typed) {
-  LoadedModel loaded = load(model, typed);
+Timed timed(const OpenModel& model, Graph typed, const Target& target) {
+  LoadedModel loaded = load(model, typed, target);
+  if (target.runtime == Target::Runtime::OpenVino && !is_on_openvino(loaded)) {
+    throw error("--tune-speed needs the real runtime; use the Python package with openvino, or leave the option out");
+  }
   if (const std::string runtime = loaded.runner->runtime(); runtime.starts_with("simulated")) {
     throw error("--tune-speed needs the real runtime, but {} is {}; leave the option out", model.name, runtime);
   }
@@ -65,7 +68,7 @@ class Trials {
       if (static_cast<double>(size) > *job_.recipe.max_size) return nullptr;
     }
     timed_.insert(floats);
-    return std::make_unique<Timed>(timed(model, std::move(typed)));
+    return std::make_unique<Timed>(timed(model, std::move(typed), job_.target));
   }
 
   Job job_;
@@ -87,7 +90,7 @@ void require_tunable(const Job& job, const SampleSplit& samples) {
   if (job.recipe.convert_at_run_time) throw usage_error("--tune-speed cannot be used with --convert-at-run-time");
   if (samples.evaluation().count == 0)
     throw usage_error("--tune-speed needs a sample to run; give --data or --eval-data");
-  timed(job.model, job.original());
+  timed(job.model, job.original(), job.target);
 }
 
 Mix tune_speed(Job& job, const Planned& draft, const Mix& mix, const SampleSplit& samples, Stopwatch stopwatch) {
@@ -120,7 +123,7 @@ Mix tune_speed(Job& job, const Planned& draft, const Mix& mix, const SampleSplit
       });
 
   trials.keep_only(floats, floats);
-  const Timed original = timed(job.model, job.original());
+  const Timed original = timed(job.model, job.original(), job.target);
   const std::string runtime = original.loaded.runner->runtime();
   if (floats != free && is_under(1 / kLeastGainOverFloat, [&] { return stopwatch(*trials.get(floats), original); })) {
     job.report.notes.push_back(fmt::format("--tune-speed timed {} mixes, and left {} of {} in float", trials.count(),

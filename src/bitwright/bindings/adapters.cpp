@@ -48,9 +48,9 @@ std::vector<Tensor> to_tensors(nb::handle list) {
   return tensors;
 }
 
-class LiteRt final : public Runner {
+class PythonRunner final : public Runner {
  public:
-  explicit LiteRt(nb::object model)
+  explicit PythonRunner(nb::object model)
       : runtime_(nb::cast<std::string>(model.attr("runtime"))), model_(shared(std::move(model))) {}
 
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const override {
@@ -71,7 +71,14 @@ class LiteRt final : public Runner {
 std::shared_ptr<const Runner> load_litert(const Path& file, const std::string& name, bool stateful) {
   return in_python([&]() -> std::shared_ptr<const Runner> {
     nb::object model = nb::module_::import_("bitwright._litert").attr("load")(file, name, stateful);
-    return model.is_none() ? nullptr : std::make_shared<LiteRt>(std::move(model));
+    return model.is_none() ? nullptr : std::make_shared<PythonRunner>(std::move(model));
+  });
+}
+
+std::shared_ptr<const Runner> load_openvino(const Path& file, const std::string& name) {
+  return in_python([&]() -> std::shared_ptr<const Runner> {
+    nb::object model = nb::module_::import_("bitwright._openvino").attr("load")(file, name);
+    return model.is_none() ? nullptr : std::make_shared<PythonRunner>(std::move(model));
   });
 }
 
@@ -96,6 +103,8 @@ Tokenizer load_tokenizer(const std::string& name) {
 
 }  // namespace
 
-void add_adapters() { use_adapters({.litert = load_litert, .hdf5 = open_hdf5, .tokenizer = load_tokenizer}); }
+void add_adapters() {
+  use_adapters({.litert = load_litert, .hdf5 = open_hdf5, .tokenizer = load_tokenizer, .openvino = load_openvino});
+}
 
 }  // namespace bitwright::python

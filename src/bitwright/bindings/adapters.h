@@ -2,7 +2,7 @@
 
 namespace bitwright::python {
 
-/// Hands the library bitwright/_litert.py and bitwright/_hdf5.py. Neither is imported until it is needed.
+/// Hands the library the package's adapters, such as bitwright/_litert.py. None is imported until it is needed.
 void add_adapters();
 
 }  // namespace bitwright::python

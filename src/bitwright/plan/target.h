@@ -124,6 +124,8 @@ struct Target {
   OpenBatch open_batch = OpenBatch::Refused;
   int64_t max_bytes = 0;  ///< Of all constants together; 0 for no limit.
   float mask_value = 0;   ///< What attention masks add in place of minus infinity; 0 leaves them as they are.
+  /// What checks and times a result: the format's own runtime, or another where that is installed.
+  enum class Runtime : uint8_t { Own, OpenVino } runtime = Runtime::Own;
 
   /// Throws, listing those that it has.
   const Precision& precision(const std::string& wanted) const;

@@ -223,7 +223,11 @@ Target target_of(const Json& json) {
   target.open_batch = fields.choice("open_batch", {"refused", "fixed", "accepted"}, target.open_batch);
   target.max_bytes = fields.get<int64_t>("max_bytes");
   target.mask_value = fields.get<float>("mask_value");
+  target.runtime = fields.choice("runtime", {"own", "openvino"}, target.runtime);
   fields.finish();
+  if (target.runtime == Target::Runtime::OpenVino && target.format != "onnx") {
+    throw error("the 'runtime' openvino is only for the format onnx");
+  }
   if (target.max_bytes < 0) throw error("'max_bytes' cannot be negative");
   if (target.mask_value > 0 || !std::isfinite(target.mask_value)) throw error("'mask_value' must be a negative number");
   if (target.format.empty() || target.precisions.empty() || target.io_types.empty()) {
