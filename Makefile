@@ -29,7 +29,7 @@ test-cpp: build
 	BITWRIGHT_ONNXRUNTIME="$${BITWRIGHT_ONNXRUNTIME:-$(ONNXRUNTIME)}" "$(BIN)/ctest" --preset release -j $(JOBS)
 
 test-python: build .venv/test.stamp
-	"$(BIN)/pytest"
+	"$(BIN)/pytest" -n $(JOBS)
 
 test-pip: build .venv/test.stamp
 	"$(BIN)/pytest" -m slow
