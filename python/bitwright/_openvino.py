@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.util
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from unittest import mock
 
 from bitwright._data import from_native, to_native
@@ -23,18 +24,25 @@ def load(path: os.PathLike[str], name: str) -> Model | None:
     return Model(path, name) if importlib.util.find_spec("openvino") else None
 
 
+@functools.cache
+def _core_and_version() -> tuple[Any, str]:
+    """One for the whole process: after two that overlapped have ended, the next signal, such as Ctrl-C, crashes it."""
+    try:
+        # OpenVINO reports each import to its makers, except in CI.
+        with mock.patch.dict(os.environ, CI="true"):
+            import openvino
+    except (ImportError, OSError) as error:
+        raise Error(f"OpenVINO cannot be imported ({error}); install openvino again") from error
+    return openvino.Core(), openvino.__version__.partition("-")[0]
+
+
 class Model:
     def __init__(self, path: os.PathLike[str], name: str) -> None:
-        try:
-            # OpenVINO reports each import to its makers, except in CI.
-            with mock.patch.dict(os.environ, CI="true"):
-                import openvino
-        except (ImportError, OSError) as error:
-            raise Error(f"OpenVINO cannot be imported ({error}); install openvino again") from error
-        self.runtime = f"OpenVINO {openvino.__version__.partition('-')[0]}"
+        core, version = _core_and_version()
+        self.runtime = f"OpenVINO {version}"
         self._name = name
         with self._failing("load"):
-            self._compiled = openvino.Core().compile_model(os.fspath(path), "CPU", _SETTINGS)
+            self._compiled = core.compile_model(os.fspath(path), "CPU", _SETTINGS)
 
     def run(self, inputs: list[_Array]) -> list[_Array | None]:
         with self._failing("run"):

@@ -136,7 +136,7 @@ def test_no_codes_go_where_silu_is_flat(tmp_path):
             d{i} = Conv<group=32, pads=[1,1,1,1]>(m{i}, v{i}) t{i} = Sigmoid(d{i}) {result} = Mul(d{i}, t{i}) """
         constants |= {f"w{i}": (32, 32, 1, 1), f"b{i}": np.float32([-100] * 2 + [0] * 30), f"v{i}": (32, 1, 3, 3)}
     job = Job(tmp_path, net(f"(float[N,32,8,8] x) => (float[N,32,8,8] y) {{ {text} }}", **constants))
-    assert gain(job, "--keep-failed", samples=normal(8, 32, 8, 8, seed=99)) > 12
+    assert gain(job, "--precision", "int8", "--keep-failed", samples=normal(8, 32, 8, 8, seed=99)) > 12
 
 
 @pytest.mark.parametrize("kind", ["silu", "hard swish"])

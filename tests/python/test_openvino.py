@@ -59,6 +59,15 @@ def test_a_model_in_memory_is_checked_and_tuned_there(openvino, proto, samples):
     assert bitwright.quantize(proto, samples, target="openvino", tune_speed=True).report.runtime.startswith("OpenVINO")
 
 
+def test_a_signal_after_the_check_does_no_harm(openvino, model, samples_file):
+    script = f"""
+import signal, bitwright
+bitwright.quantize({str(model)!r}, {str(samples_file)!r}, target="openvino", tune_speed=True)
+signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGUSR1)"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "handled\n"
+
+
 def test_a_cpu_without_vnni_does_not_saturate(openvino, tmp_path, monkeypatch):
     """Full-range weights of one sign and large inputs are the worst case."""
     weights = np.random.default_rng(0).uniform(0.9, 1, (16, 16, 3, 3)).astype("f")

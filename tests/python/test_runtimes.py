@@ -113,7 +113,7 @@ def test_ctrl_c_stops_a_comparison(model):
 
     with pytest.raises(KeyboardInterrupt):
         bitwright.compare(model, model, samples())
-        while True:
+        for _ in range(2000):
             bitwright.compare(model, model, X)
     assert bitwright.compare(model, model, X).passed
 

@@ -25,13 +25,19 @@ auto in_python(Action action) {
   }
 }
 
-/// An object that any thread may let go of.
-std::shared_ptr<const nb::object> shared(nb::object object) {
-  return {new nb::object(std::move(object)), [](const nb::object* held) {
-            const nb::gil_scoped_acquire acquired;
-            delete held;
-          }};
+/// A Ctrl-C that is waiting would be raised inside the object's __del__, where Python drops it, so it is put off.
+void release(const nb::object* held) {
+  const nb::gil_scoped_acquire acquired;
+  const nb::error_scope earlier;
+  const bool interrupted = PyErr_CheckSignals() != 0 && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) != 0;
+  if (interrupted) PyErr_Clear();
+  if (PyErr_Occurred() != nullptr) PyErr_WriteUnraisable(nullptr);
+  delete held;
+  if (interrupted) PyErr_SetInterrupt();
 }
+
+/// An object that any thread may let go of.
+std::shared_ptr<const nb::object> shared(nb::object object) { return {new nb::object(std::move(object)), release}; }
 
 /// Copies, so that no later step waits for the GIL to free them.
 std::vector<Tensor> to_tensors(nb::handle list) {
