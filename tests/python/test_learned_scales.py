@@ -178,14 +178,14 @@ def test_seven_bit_activations_leave_room_for_any_signed_codes(tmp_path):
     assert "neighbouring weights" in command("verify", tmp_path / "wider.onnx", code=3).stdout
 
 
-def test_codes_move_only_where_the_target_has_no_other_form(tmp_path):
+def test_codes_stay_with_a_warning_where_the_target_has_no_other_form(tmp_path):
     (tmp_path / "signed.json").write_text('{"version": 1, "extends": "onnxruntime", "precisions": {"uint8": null}}')
     trained = Trained()
-    job = trained.job(tmp_path, residual(trained, most=127)).quantize("--target", tmp_path / "signed.json")
+    job = trained.job(tmp_path, residual(trained, most=127))
+    job.quantize("--target", tmp_path / "signed.json", "--keep-failed")  # This CPU may be one that saturates.
 
-    moved = sum((job.operand(n, 1)[0] != vars(trained)[f"{n}_codes"]).sum() for n in ("stem", "middle", "last"))
-    assert f"{moved} learned weight codes moved" in said(job, "warnings")
-    assert np.array_equal(job.operand("stem", 1)[1], trained.stem_scale)
+    assert_weights_kept(job, trained, "stem", "middle", "last")
+    assert "3 layers may saturate" in said(job, "warnings")
 
 
 @pytest.mark.parametrize("between", [False, True])

@@ -107,3 +107,8 @@ def test_fake_quant_is_a_float_op_where_its_scales_cannot_be_kept(tmp_path, prec
     result, report = quantized(model, "--precision", precision)
     assert "FAKE_QUANT" in ops_and_grids(result)[0]
     assert f"with the precision {precision}, the ranges of FAKE_QUANT are not kept" in " ".join(report["warnings"])
+
+
+def test_a_budget_is_refused_for_fake_quant(tmp_path):
+    model = residual(tmp_path / "net.tflite", fake_quant)
+    assert "leave out --min-snr" in quantized(model, "--min-snr", "20", data=SAMPLES, code=2)

@@ -270,3 +270,10 @@ def test_folders_that_cannot_be_used(tmp_path, files, message):
         (tmp_path / name).write_text(text)
     with pytest.raises(bitwright.Error, match=message):
         bitwright.quantize(tmp_path)
+
+
+def test_a_saved_recipe_leaves_the_caches_types_to_the_float_type(source, out, tmp_path):
+    bitwright.quantize(source).save_recipe(tmp_path / "recipe.json")
+    bitwright.quantize(source, recipe=tmp_path / "recipe.json", float_type="fp32").save(out)
+    types = {own.type.tensor_type.elem_type for own in onnx.load(out / "model.onnx").graph.output}
+    assert types == {onnx.TensorProto.FLOAT}

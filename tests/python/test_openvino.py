@@ -7,7 +7,8 @@ import sys
 
 import numpy as np
 import pytest
-from nets import Job, net, outputs, residual_net, snr
+from nets import Job, command, net, outputs, residual_net, snr
+from test_learned_scales import Trained, residual
 
 import bitwright
 
@@ -82,7 +83,7 @@ def test_the_check_turns_telemetry_off_for_the_import_alone(model, samples_file,
     (tmp_path / "openvino.py").write_text("import os; raise ImportError('CI is ' + os.environ['CI'])")
     script = f"""
 import os, bitwright
-print(*bitwright.quantize({str(model)!r}, {str(samples_file)!r}, target="openvino").report.warnings)
+print(bitwright.quantize({str(model)!r}, {str(samples_file)!r}, target="openvino", keep_failed=True).report)
 print("afterwards", os.environ["CI"])"""
     environment = os.environ | {"CI": "no"}
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
@@ -97,3 +98,19 @@ def test_without_openvino_the_summary_says_whose_speed_it_is(proto, samples, mon
     assert any("this is ONNX Runtime's speed" in note for note in report.notes)
     with pytest.raises(bitwright.Error, match="needs the real runtime"):
         bitwright.quantize(proto, samples, target="openvino", tune_speed=True)
+
+
+def test_learned_weights_past_the_pair_limit_are_kept_with_a_warning(tmp_path):
+    trained = Trained()
+    job = trained.job(tmp_path, residual(trained, most=127)).quantize("--target", "openvino", "--keep-failed")
+    assert (job.operand("stem", 1)[0] == trained.stem_codes).all()
+    assert any("3 layers may saturate on x86 CPUs without VNNI" in line for line in job.report["warnings"])
+    assert not any("neighbouring" in line for line in job.report["failures"])
+
+
+def test_an_op_that_openvino_lacks_is_named_and_nothing_is_written(openvino, tmp_path):
+    text = "(float[N,6,8] x) => (float[N] y) { a = MatMul(x, w) y = Det(a) }"
+    job = Job(tmp_path, net(text, w=(8, 6)))
+    done = command("quantize", job.model, "--data", job.data, "--target", "openvino", "-o", job.out, code=3)
+    assert "OpenVINO" in done.stdout and "Det" in done.stdout
+    assert not job.out.exists()

@@ -11,6 +11,7 @@ import pytest
 from nets import Job, command, net, normal, outputs, residual_net, snr
 from onnxruntime.quantization import QuantType, quantize
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
+from test_learned_scales import Trained, residual
 
 import bitwright
 
@@ -228,3 +229,12 @@ def test_what_the_npu_cannot_run_is_refused(tmp_path, result, text, rule):
     provider()
     with pytest.raises(Exception, match="fallback to CPU EP"):
         npu_session(job.out)
+
+
+def test_the_npu_keeps_the_clamps_of_learned_7_bit_activations(tmp_path):
+    trained = Trained()
+    job = trained.job(tmp_path, residual(trained, top=127)).quantize("--target", "qnn")
+    assert snr_on_the_npu(job) > 30
+
+    done = command("quantize", job.model, "--target", "qnn", "--precision", "int16", "-o", job.out, code=2)
+    assert "rounds its activations to 8 bits" in done.stderr

@@ -53,9 +53,14 @@ void check_in_float16(Job& job, const Reference& reference, LoadedModel result, 
   job.report.runtime += ", and with float16 rounding";
 }
 
+/// Where the target's runtime refuses it, the format's own may serve, so that the result's refusal is a failure.
 std::optional<LoadedModel> load_float(Job& job) {
+  if (job.target.runtime != Target::Runtime::Own) {
+    std::vector<std::string> ignored;
+    if (auto loaded = attempt(ignored, "", [&] { return load(job.model, job.original(), job.target); })) return loaded;
+  }
   return attempt(job.report.warnings, "the result was not run, as the float model does not load: ", [&] {
-    return load(job.model, job.original(), job.target);
+    return load(job.model, job.original());
   });
 }
 

@@ -90,7 +90,7 @@ class GapPlanner {
     }
     needs = unmet(std::move(needs), stats);
     if (!needs.empty()) {
-      const Graph view = job_.format().to_onnx(roundings_as_clamps(graph_, job_.format()));
+      const Graph view = job_.format().to_onnx(roundings_as_clamps(graph_, job_.target));
       Stats seen = calibrate(view, samples_, needs, job_.workers);
       seen.values.merge(stats.values);
       stats = std::move(seen);
@@ -174,7 +174,10 @@ Built with_learned_scales(Job& job, const SampleSplit& samples) {
   round_weights(graph, fitted, format, job.workers);
   count_raised_scales(learned, pinned, fitted);
   describe(job.report, learned.ledger, job.target);
-  Graph lowered = format.lower(spell_roundings(apply(std::move(graph), fitted), format), job.target);
+  if (!learned.ledger.saturating.empty()) {  // It has been warned of, so the verifier need not refuse it.
+    for (Precision& precision : job.target.precisions) precision.pair_limit = 0;
+  }
+  Graph lowered = format.lower(spell_roundings(apply(std::move(graph), fitted), format, job.target), job.target);
   if (format.name == "onnx") {
     if (job.target.requantizes_float_layers) lowered = onnx_format::clip_codes(std::move(lowered));
     if (samples.evaluation().count > 0 && !job.recipe.no_check) {

@@ -2,6 +2,7 @@
 
 #include "bitwright/algorithms/fold_learned.h"
 #include "bitwright/algorithms/prepare_onnx.h"
+#include "bitwright/api/budget.h"
 #include "bitwright/api/options.h"
 #include "bitwright/api/recipe_names.h"
 #include "bitwright/api/target_rules.h"
@@ -93,7 +94,8 @@ bool keeps_learned_scales(Job& job) {
   if (!has_learned_scales(job.model)) return false;
   std::string option = option_against_learned(job);
   const auto holds_codes = [&](const Node& node) { return job.format().is_quantized(job.original(), node); };
-  if (std::ranges::any_of(job.original().nodes, holds_codes)) {
+  const bool searches = has_budget(job.recipe) || job.recipe.tune_speed || job.recipe.effort == "max";
+  if (searches || job.target.integer_only || std::ranges::any_of(job.original().nodes, holds_codes)) {
     if (option.empty()) return true;
     throw usage_error(
         "{} is already quantized with scales of its own, which are kept; leave out {}, or start from the float model",
@@ -125,6 +127,11 @@ Learned prepare_learned(Job& job, bool has_data) {
         "--precision, or start from the float model",
         job.model.name, job.report.precision);
   }
+  const auto& activations = job.target.precision(job.report.precision).activations;
+  if (job.target.integer_only && bits > 0 && bits <= 8 && activations->bits > 8) {
+    throw usage_error("{} rounds its activations to 8 bits, which 16-bit kernels keep badly; leave out --precision",
+                      job.model.name);
+  }
   std::ranges::move(notes, std::back_inserter(job.report.notes));
   require_names(job, learned.graph);
   learned.graph = within_rules(job, std::move(learned.graph));
@@ -151,6 +158,12 @@ void describe(Report& report, const Ledger& ledger, const Target& target) {
   if (!ledger.rescaled.empty()) {
     notes.push_back(fmt::format("the weight scales of {} are multiplied by the batch norm or factors folded into them",
                                 counted(ledger.rescaled.size(), "layer")));
+  }
+  if (!ledger.saturating.empty()) {
+    report.warnings.push_back(fmt::format(
+        "the learned weights of {} may saturate on x86 CPUs without VNNI; for those, train with 7-bit weights or "
+        "activations, or start from the float model",
+        counted(ledger.saturating.size(), "layer")));
   }
   if (!ledger.nudged.empty()) {
     report.warnings.push_back(fmt::format("{} moved to the nearest that the target {} allows, in {}",

@@ -21,7 +21,7 @@ void describe_decisions(Job& job, const Graph& graph, const Plan& plan, const Mi
   if (std::ranges::none_of(plan.decisions, &Decision::quantized)) {
     if (job.recipe.tune_speed && !mix.empty()) return;  // It has said why.
     job.report.warnings.emplace_back("no node could be quantized, so the result is still a float model");
-  } else if (!job.target.note.empty() && job.report.precision == "int8") {
+  } else if (!job.target.note.empty() && (job.report.precision == "int8" || job.target.integer_only)) {
     job.report.notes.push_back(job.target.note);
   }
 }

@@ -100,7 +100,7 @@ Graph lower_module(ModulePlan& planned, const Module& owner) {
   plan = fit(std::move(plan), planned.graph, {}, {});
 
   Job& job = planned.job;
-  Graph typed = with_narrow_activations(apply(planned.graph, plan), job.format(), narrow);
+  Graph typed = with_narrow_activations(apply(planned.graph, plan), job.format(), job.target, narrow);
   Graph lowered = job.format().lower(std::move(typed), job.target);
   check(job, lowered, {});
   conclude(job.report, job.recipe);

@@ -11,8 +11,8 @@ namespace {
 
 class Clamper {
  public:
-  Clamper(Graph& graph, const Format& format, const std::vector<Encoding>& narrow)
-      : graph_(graph), format_(format), narrow_(narrow), uses_(graph), builder_(graph) {}
+  Clamper(Graph& graph, const Format& format, const Target& target, const std::vector<Encoding>& narrow)
+      : graph_(graph), format_(format), target_(target), narrow_(narrow), uses_(graph), builder_(graph) {}
 
   void run() {
     const NodeId count = graph_.node_count();
@@ -24,7 +24,7 @@ class Clamper {
       if (!limits) continue;
       const ValueId clamped = std::exchange(input, builder_.add_like(input, "_clamped"));
       builder_.swap_names(input, clamped);
-      add_clamp(builder_, format_, input, clamped, *limits);
+      add_clamp(builder_, target_, input, clamped, *limits);
     }
   }
 
@@ -57,15 +57,16 @@ class Clamper {
       graph_.values[input].dtype = encoding.scheme.type;
       graph_.values[input].encoding = encoding;
       graph_.nodes[id].remove();
-      return add_clamp(builder_, format_, input, output, limits->intersection(traits.clamp));
+      return add_clamp(builder_, target_, input, output, limits->intersection(traits.clamp));
     }
     const ValueId raw = builder_.add_like(output, "_unclamped");
     graph_.nodes[id].outputs[index] = raw;
-    add_clamp(builder_, format_, raw, output, *limits);
+    add_clamp(builder_, target_, raw, output, *limits);
   }
 
   Graph& graph_;
   const Format& format_;
+  const Target& target_;
   const std::vector<Encoding>& narrow_;
   Uses uses_;
   Builder builder_;
@@ -73,9 +74,11 @@ class Clamper {
 
 }  // namespace
 
-void add_clamp(Builder& builder, const Format& format, ValueId from, ValueId to, Range limits) {
+void add_clamp(Builder& builder, const Target& target, ValueId from, ValueId to, Range limits) {
   const auto limit = [&](float number) { return builder.constant("limit", Tensor::scalar(number)); };
-  if (format.name == "onnx") {
+  const bool is_onnx = target.format == "onnx";
+  // Qualcomm's NPU drops a Clip whose input and output are held alike.
+  if (is_onnx && !target.integer_only) {
     builder.add(Node{"Clip", {from, limit(limits.min), limit(limits.max)}, {to}});
     return;
   }
@@ -88,9 +91,9 @@ void add_clamp(Builder& builder, const Format& format, ValueId from, ValueId to,
   };
   if (!encoding || limits.min > encoding->range().min) {
     const ValueId raised = builder.add_like(from, "_raised");
-    builder.add(Node{"MAXIMUM", {std::exchange(from, raised), code(limits.min)}, {raised}});
+    builder.add(Node{is_onnx ? "Max" : "MAXIMUM", {std::exchange(from, raised), code(limits.min)}, {raised}});
   }
-  builder.add(Node{"MINIMUM", {from, code(limits.max)}, {to}});
+  builder.add(Node{is_onnx ? "Min" : "MINIMUM", {from, code(limits.max)}, {to}});
 }
 
 Encoding widened(Encoding narrow) {
@@ -100,9 +103,10 @@ Encoding widened(Encoding narrow) {
   return narrow;
 }
 
-Graph with_narrow_activations(Graph typed, const Format& format, const std::vector<Encoding>& narrow) {
+Graph with_narrow_activations(Graph typed, const Format& format, const Target& target,
+                              const std::vector<Encoding>& narrow) {
   if (narrow.empty()) return typed;
-  Clamper(typed, format, narrow).run();
+  Clamper(typed, format, target, narrow).run();
   return tidy(std::move(typed));
 }
 

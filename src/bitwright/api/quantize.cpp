@@ -53,6 +53,8 @@ Job open_quantizing_job(const Model& model, const Recipe& recipe, bool has_data,
   OpenModel open = open_model(model, recipe);
   const Recipe filled = with_defaults_of(recipe, open);
   Job job = job_for(std::move(open), filled, has_data, monitor, takes_learned);
+  job.replay.input_type = recipe.input_type;  // Those of a folder's caches follow from its other options.
+  job.replay.output_type = recipe.output_type;
   take_folder(job);
   require_reportable(recipe, job.files);
   require_table_saveable(job);

@@ -86,6 +86,13 @@ void measure(Report& report, const Budget& budget, const Reference& reference, c
   report.failures.insert(report.failures.end(), standing.misses.begin(), standing.misses.end());
 }
 
+/// The target whose options a comparison suggests. It need not be right, so a recipe's is no reason to fail.
+Target advising_target(const OpenModel& model, const Recipe& recipe) try {
+  return target_for(model, recipe.target);
+} catch (const Error&) {
+  return target_for(model, "");
+}
+
 }  // namespace
 
 NamedArrays run(const Model& model, const Data& data, const Recipe& recipe, const Monitor& monitor) {
@@ -146,7 +153,7 @@ Report compare(const Model& reference, const Model& other, const Data& data, con
   }
   survey.describe(report);
   if (std::ranges::any_of(report.nodes, [](const NodeReport& node) { return Decision{node.precision}.quantized(); })) {
-    explain_layers(report, first, second, samples, recipe, target_for(first, ""), workers);
+    explain_layers(report, first, second, samples, recipe, advising_target(first, recipe), workers);
   }
   conclude(report, recipe);
   return report;

@@ -107,7 +107,10 @@ class Search {
         points_.emplace_back(SearchPoint{.cost = ascent_.steps[step].time, .raised = to_rules(built.mix, graph_)});
     describe(point, standing);
     const double position = static_cast<double>(step) * (aim_ == Aim::Finest ? -1 : 1);
-    const auto rank = std::tuple(standing.too_large, !point.met, point.met ? position : standing.excess);
+    // The excess counts a margin too, by which a mix that measured worse could be told as the closest.
+    const bool by_snr = job_.recipe.min_snr && !job_.recipe.max_flips && !job_.recipe.max_drop && point.snr_db;
+    const double miss = by_snr ? -*point.snr_db : standing.excess;
+    const auto rank = std::tuple(standing.too_large, !point.met, point.met ? position : miss);
     if (points_.size() > 1 && rank >= best_rank_) return;
     best_rank_ = rank;
     best_point_ = points_.size() - 1;

@@ -8,19 +8,19 @@
 
 namespace bitwright {
 
-Graph roundings_as_clamps(Graph graph, const Format& format) {
+Graph roundings_as_clamps(Graph graph, const Target& target) {
   Builder builder(graph);
   const NodeId count = graph.node_count();
   for (NodeId id = 0; id < count; ++id) {
     if (!is_rounding(graph.nodes[id])) continue;
     const Node node = std::exchange(graph.nodes[id], Node{});
     builder.enter(node.body);
-    add_clamp(builder, format, node.inputs[0], node.outputs[0], rounding_limits(node));
+    add_clamp(builder, target, node.inputs[0], node.outputs[0], rounding_limits(node));
   }
   return tidy(std::move(graph));
 }
 
-Graph spell_roundings(Graph typed, const Format& format) {
+Graph spell_roundings(Graph typed, const Format& format, const Target& target) {
   const std::vector<Range> limits = value_limits(typed, format);
   const Uses uses(typed);
   Builder builder(typed);
@@ -39,7 +39,7 @@ Graph spell_roundings(Graph typed, const Format& format) {
         const ValueId raw = builder.add_like(to, "_unclamped");
         builder.add(conversion(std::exchange(from, raw), raw));
       }
-      add_clamp(builder, format, from, to, rounding_limits(node));
+      add_clamp(builder, target, from, to, rounding_limits(node));
     } else if (is_held && !uses.returned(to)) {
       replacements[to] = from;
     } else if (const NodeId producer = uses.producer(from);

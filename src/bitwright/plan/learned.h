@@ -18,6 +18,7 @@ struct Ledger {
   std::map<std::string, std::vector<std::string>> retyped;  ///< Weights in another type than planned, by that type.
   std::vector<std::string> nudged;                          ///< Weights of which some codes had to move.
   size_t nudged_codes = 0;
+  std::vector<std::string> saturating;  ///< Weights that are kept although they pass the pair limit.
 };
 
 struct Learned {

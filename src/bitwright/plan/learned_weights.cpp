@@ -112,8 +112,10 @@ class GridPinner {
     for (const Form& form : forms) {
       const std::optional<Encoding> encoding = placed(grid, steps, form, 1);
       if (!encoding) continue;
-      const Tensor moved =
-          dequantize(within_pairs(quantize(value.data, *encoding), traits, form.pair_limit), *encoding);
+      // Moving codes until their pairs fit would undo what was learned.
+      const Tensor codes = quantize(value.data, *encoding);
+      if (within_pairs(codes, traits, form.pair_limit) != codes) ledger_.saturating.push_back(value.name);
+      const Tensor moved = dequantize(codes, *encoding);
       count_moves(value, moved, grid);
       value.data = moved;
       return hold(use, *encoding, form);
@@ -126,6 +128,7 @@ class GridPinner {
     wide.scheme.granularity = grid.scheme.granularity;
     const std::vector<int32_t> before = quantize(value.data, wide).to_vector<int32_t>();
     const std::vector<int32_t> after = quantize(moved, wide).to_vector<int32_t>();
+    if (before == after) return;
     for (size_t i = 0; i < before.size(); ++i) ledger_.nudged_codes += before[i] != after[i] ? 1 : 0;
     ledger_.nudged.push_back(value.name);
   }

@@ -66,8 +66,10 @@ Lines output_cells(const OutputReport& output) {
 }
 
 Lines output_lines(std::vector<OutputReport> outputs) {
-  // If some must be cut, the worst are the ones to show.
-  if (outputs.size() > kMostOutputs) std::ranges::stable_sort(outputs, {}, &OutputReport::worst_slice_snr_db);
+  // If some must be cut, the ones to show are the first, such as a decoder's logits, and the worst.
+  if (outputs.size() > kMostOutputs) {
+    std::ranges::stable_sort(std::span(outputs).subspan(1), {}, &OutputReport::worst_slice_snr_db);
+  }
   std::vector<Lines> rows;
   for (const OutputReport& output : outputs) rows.push_back(output_cells(output));
   return capped(aligned(rows), kMostOutputs);
