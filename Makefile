@@ -8,6 +8,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export CCACHE_BASEDIR ?= $(CURDIR)
 export CCACHE_NOHASHDIR ?= 1
+export CCACHE_SLOPPINESS ?= pch_defines,time_macros,include_file_mtime,include_file_ctime
 
 CXX_FILES = $(shell find src tests examples -name '*.cpp' -o -name '*.h')
 ONNXRUNTIME = $(shell "$(BIN)/python" -c 'import bitwright._load as load; print(load.find_onnxruntime())')

@@ -1,3 +1,13 @@
+file(STRINGS "${PROJECT_SOURCE_DIR}/cmake/precompiled.h" standard_headers REGEX "^#include")
+list(TRANSFORM standard_headers REPLACE "^#include " "")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/precompiled.h")
+
+# The flags let ccache keep what was compiled with a precompiled header.
+function(bitwright_precompile target)
+  target_precompile_headers(${target} PRIVATE ${ARGN})
+  target_compile_options(${target} PRIVATE "$<IF:$<CXX_COMPILER_ID:GNU>,-fpch-preprocess,SHELL:-Xclang -fno-pch-timestamp>")
+endfunction()
+
 # bitwright_folder(formats/onnx USES ...) makes the static library bitwright_formats_onnx from that folder of
 # src/bitwright, and the program bitwright_formats_onnx_test from the *_test.cpp files beside its sources.
 function(bitwright_folder folder)
@@ -18,11 +28,13 @@ function(bitwright_folder folder)
   target_link_libraries(${name} PUBLIC ${arg_USES})
   # Without contraction, scalar arithmetic rounds alike on every CPU.
   target_compile_options(${name} PUBLIC -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+  bitwright_precompile(${name} ${standard_headers})
 
   if(BITWRIGHT_TESTS AND tests)
     add_executable(${name}_test ${tests})
     target_link_libraries(${name}_test PRIVATE ${name} GTest::gtest_main GTest::gmock)
     target_compile_options(${name}_test PRIVATE -O0)
+    bitwright_precompile(${name}_test ${standard_headers} <gmock/gmock.h>)
     add_test(NAME ${name} COMMAND ${name}_test)
   endif()
 endfunction()
