@@ -76,9 +76,11 @@ def refusal(job: Job, *options: object, code: int = 1) -> str:
 def test_a_saved_table_gives_the_same_ranges_again(job: Job, name: str, options: str) -> None:
     first, second = job.folder / name, job.folder / f"again-{name}"
     saved = grids(job.quantize("--save-range-table", first, *options.split()))
-    model = job.out.read_bytes()
+    before = outputs(job.out, job.samples, exact=True)
     assert len(saved) >= 5
-    assert job.quantize("--range-table", first, *options.split()).out.read_bytes() == model
+    assert grids(job.quantize("--range-table", first, *options.split())) == saved
+    # The scales are promised, not the bytes: a corrected bias may end one code away.
+    assert snr(before, outputs(job.out, job.samples, exact=True)) > 45
     assert (
         grids(job.quantize("--range-table", first, "--save-range-table", second, *options.split(), data=False)) == saved
     )
