@@ -17,8 +17,10 @@ endfunction()
 
 # Installs the libraries that libbitwright needs where its rpath looks, given the folder that libbitwright goes to.
 function(bitwright_install_dependencies folder)
+  cmake_path(SET prefix NORMALIZE "${ONNX_DIR}/../../..")
   install(CODE "include(\"${PROJECT_SOURCE_DIR}/cmake/bundle.cmake\")
-                bitwright_bundle(\"$<TARGET_FILE:bitwright>\" \"${folder}/bitwright\")" ${ARGN})
+                bitwright_bundle(\"$<TARGET_FILE:bitwright>\" \"${folder}/bitwright\")
+                bitwright_bundle_licences(\"${prefix}\" \"${folder}/bitwright/licences\")" ${ARGN})
 endfunction()
 
 get_property(folders GLOBAL PROPERTY BITWRIGHT_FOLDERS)

@@ -54,6 +54,8 @@ def assert_package_works(venv, model, samples_file):
     assert (package / "_native.pyi").exists()
     assert next(package.parent.glob("bitwright-*.dist-info")).name == f"bitwright-{bitwright.__version__}.dist-info"
     assert_self_contained(next(package.glob("_native.*.so")), venv)
+    licensed = {text.parent.name for text in package.glob("lib/bitwright/licences/*/*")}
+    assert licensed >= {"libonnx", "libprotobuf", "libopenblas", "libgfortran", "libjpeg-turbo", "nanobind"}
 
 
 @pytest.fixture(scope="module")
