@@ -2,18 +2,19 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 INTO ?= .venv/bin/python
+# For the sanitizers and the fuzzers: version 19 or later, with its runtime libraries.
+CLANG ?= $(firstword $(shell command -v clang++-19 clang++) clang++)
 
 BUILD := build/release
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export CCACHE_BASEDIR ?= $(CURDIR)
 export CCACHE_NOHASHDIR ?= 1
-export CCACHE_SLOPPINESS ?= pch_defines,time_macros,include_file_mtime,include_file_ctime
 
 CXX_FILES = $(shell find src tests examples -name '*.cpp' -o -name '*.h')
 ONNXRUNTIME = $(shell "$(BIN)/python" -c 'import bitwright._load as load; print(load.find_onnxruntime())')
 
-.PHONY: build demo test test-cpp test-python test-pip lint tidy format clean
+.PHONY: build demo test test-cpp test-python test-pip test-sanitize test-threads fuzz lint tidy format clean
 .NOTPARALLEL:
 
 build: $(BUILD)/build.ninja
@@ -35,6 +36,24 @@ test-python: build .venv/test.stamp
 test-pip: build .venv/test.stamp
 	"$(BIN)/pytest" -m slow
 
+test-sanitize: build/sanitize/build.ninja .venv/test.stamp
+	$(call test_under,sanitize,asan)
+
+test-threads: build/threads/build.ninja .venv/test.stamp
+	$(call test_under,threads,tsan)
+
+# Runs the C++ tests of a preset, and then PYTEST in a Python that has loaded the sanitizer's runtime first.
+define test_under
+"$(BIN)/cmake" --build build/$1 -j $(JOBS)
+BITWRIGHT_ONNXRUNTIME="$${BITWRIGHT_ONNXRUNTIME:-$(ONNXRUNTIME)}" "$(BIN)/ctest" --preset $1 -j $(JOBS)
+LD_PRELOAD=$$($(CLANG) -print-file-name=libclang_rt.$2-x86_64.so) PYTHONPATH=$(CURDIR)/build/$1/python \
+	"$(BIN)/pytest" -n $(JOBS) $(PYTEST)
+endef
+
+fuzz: build build/sanitize/build.ninja .venv/test.stamp
+	"$(BIN)/cmake" --build build/sanitize -j $(JOBS) --target bitwright_fuzzer
+	"$(BIN)/python" tests/fuzz/run.py build/sanitize/bitwright_fuzzer $(FUZZ)
+
 lint: .venv/test.stamp
 	@echo clang-format; "$(BIN)/clang-format" --dry-run --Werror $(CXX_FILES)
 	"$(BIN)/ruff" format --check
@@ -43,8 +62,9 @@ lint: .venv/test.stamp
 	"$(BIN)/python" tools/check_layers.py src/bitwright
 
 tidy: $(BUILD)/build.ninja .venv/test.stamp
-	find src -name '*.cpp' | xargs -P $(JOBS) -n 4 "$(BIN)/clang-tidy" -p $(BUILD) --quiet
-	"$(BIN)/clang-tidy" --quiet $(shell find tests examples -name '*.cpp') -- -std=c++20 -Isrc
+	sed -n 's/^  "file": "\(.*\)",\?$$/\1/p' $(BUILD)/compile_commands.json | grep -v /nanobind/ | \
+		xargs -d '\n' -P $(JOBS) -n 1 "$(BIN)/clang-tidy" -p $(BUILD) --config-file .clang-tidy --quiet
+	"$(BIN)/clang-tidy" --quiet tests/fuzz/fuzzer.cpp $(shell find tests/python examples -name '*.cpp') -- -std=c++20 -Isrc
 
 format: .venv/test.stamp
 	@echo clang-format; "$(BIN)/clang-format" -i $(CXX_FILES)
@@ -55,6 +75,9 @@ clean:
 
 $(BUILD)/build.ninja: CMakePresets.json .venv/build.stamp
 	"$(BIN)/cmake" --preset release
+
+build/sanitize/build.ninja build/threads/build.ninja: CMakePresets.json | build
+	CXX=$(CLANG) "$(BIN)/cmake" --preset $(notdir $(@D))
 
 .venv/%.stamp: tools/requirements-%.txt | .venv/bin/pip
 	"$(BIN)/python" -m pip install --quiet -r $<

@@ -1,11 +1,7 @@
-file(STRINGS "${PROJECT_SOURCE_DIR}/cmake/precompiled.h" standard_headers REGEX "^#include")
-list(TRANSFORM standard_headers REPLACE "^#include " "")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/precompiled.h")
-
-# The flags let ccache keep what was compiled with a precompiled header.
-function(bitwright_precompile target)
-  target_precompile_headers(${target} PRIVATE ${ARGN})
-  target_compile_options(${target} PRIVATE "$<IF:$<CXX_COMPILER_ID:GNU>,-fpch-preprocess,SHELL:-Xclang -fno-pch-timestamp>")
+# Compiling a dozen files as one parses and instantiates the standard library once for them, which is most of the cost
+# of the build and of clang-tidy. So the private names of a folder's files must differ.
+function(bitwright_compile_in_batches target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${BITWRIGHT_BATCHES} UNITY_BUILD_BATCH_SIZE 12)
 endfunction()
 
 # bitwright_folder(formats/onnx USES ...) makes the static library bitwright_formats_onnx from that folder of
@@ -28,13 +24,16 @@ function(bitwright_folder folder)
   target_link_libraries(${name} PUBLIC ${arg_USES})
   # Without contraction, scalar arithmetic rounds alike on every CPU.
   target_compile_options(${name} PUBLIC -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
-  bitwright_precompile(${name} ${standard_headers})
+  # Highway's kernels include their own file again for each instruction set.
+  if(NOT folder STREQUAL numerics)
+    bitwright_compile_in_batches(${name})
+  endif()
 
   if(BITWRIGHT_TESTS AND tests)
     add_executable(${name}_test ${tests})
     target_link_libraries(${name}_test PRIVATE ${name} GTest::gtest_main GTest::gmock)
     target_compile_options(${name}_test PRIVATE -O0)
-    bitwright_precompile(${name}_test ${standard_headers} <gmock/gmock.h>)
+    bitwright_compile_in_batches(${name}_test)
     add_test(NAME ${name} COMMAND ${name}_test)
   endif()
 endfunction()

@@ -7,6 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(package "${PROJECT_BINARY_DIR}/python/bitwright")
 file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/bitwright/bindings/*.cpp")
 nanobind_add_module(bitwright_python NB_SUPPRESS_WARNINGS ${sources})
+bitwright_compile_in_batches(bitwright_python)
 target_link_libraries(bitwright_python PRIVATE bitwright)
 # For base/text.h. The bindings call nothing of fmt's own.
 target_include_directories(bitwright_python SYSTEM PRIVATE $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -12,7 +12,7 @@ using training::Term;
 
 constexpr size_t kBatch = 8;
 constexpr size_t kStack = 4;
-constexpr size_t kEnergySamples = 32;
+constexpr size_t kEnergyExamples = 32;
 constexpr int64_t kNoSeed = -1;
 
 /// Logits can share a large offset, which no answer depends on and whose error would rule the gradient. In other long
@@ -112,7 +112,7 @@ std::vector<Tensor> BlockLearner::feeds(Example example, std::vector<Tensor> par
 
 Graph BlockLearner::with_loss(Graph graph) const {
   Builder builder(graph);
-  const std::span some = std::span(examples_).first(std::min(examples_.size(), kEnergySamples));
+  const std::span some = std::span(examples_).first(std::min(examples_.size(), kEnergyExamples));
   Term loss;
   for (size_t i = 0; i < block_.outputs.size(); ++i) {
     double energy = 0;

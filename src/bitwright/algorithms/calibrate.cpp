@@ -92,7 +92,7 @@ class Calibration {
     return window.width() > 600 ? std::max<int64_t>(64, 12288 / count) : std::max<int64_t>(256, 32768 / count);
   }
 
-  void take(const Probed& probed, const Extent& extent, size_t sample, Seen& seen) const {
+  void take(const Probed& probed, const ValueExtent& extent, size_t sample, Seen& seen) const {
     const Probe& probe = probes_[probed.index];
     const Need& need = *probe.need;
     ValueStats now{.count = probed.values.size(), .range = extent.range, .shape = probed.shape};
@@ -128,7 +128,7 @@ class Calibration {
     const Sample sample = samples_.read(index);
     try {
       session.observe(sample, [&](const Probed& probed) {
-        const Extent extent = extent_of(probed.values);
+        const ValueExtent extent = extent_of(probed.values);
         if (extent.has_nan) first_nan = std::min(first_nan, probed.index);
         take(probed, extent, index, seen);
       });

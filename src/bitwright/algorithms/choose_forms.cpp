@@ -17,7 +17,7 @@ constexpr double kGoodEnough = 1e-2;
 /// An error this far below the signal is left alone, however large its share.
 constexpr double kNegligible = 1e-4;
 
-struct Site {
+struct FormSite {
   DenseGroup group;
   std::vector<FormNoise> forms;  ///< The first is the present one.
   std::vector<double> errors;    ///< By form.
@@ -37,7 +37,7 @@ struct Site {
 
 class Measurement {
  public:
-  Measurement(std::vector<Site>& sites, const Graph& graph, const Format& format, const Samples& samples,
+  Measurement(std::vector<FormSite>& sites, const Graph& graph, const Format& format, const Samples& samples,
               const Workers& workers)
       : sites_(sites), graph_(graph), samples_(samples), workers_(workers), runs_(format.to_onnx(graph), numbers()) {}
 
@@ -89,7 +89,7 @@ class Measurement {
     return all;
   }
 
-  void add(Site& site, size_t input_size, const std::vector<double>& errors, double share) const {
+  void add(FormSite& site, size_t input_size, const std::vector<double>& errors, double share) const {
     const DenseGroup& group = site.group;
     for (const MatrixUse& layer : group.layers) {
       const int64_t outputs = graph_.values[layer.value(graph_)].data.shape()[layer.row_axis];
@@ -103,11 +103,11 @@ class Measurement {
     constexpr double kProducts = 2e11;
     constexpr size_t kMost = 32;
     double products = 1;
-    for (const Site& site : sites_) products += site.products * static_cast<double>(sites_.size());
+    for (const FormSite& site : sites_) products += site.products * static_cast<double>(sites_.size());
     return std::clamp<size_t>(static_cast<size_t>(kProducts / products), 1, std::min(kMost, samples_.count));
   }
 
-  std::vector<Site>& sites_;
+  std::vector<FormSite>& sites_;
   const Graph& graph_;
   const Samples& samples_;
   const Workers& workers_;
@@ -115,18 +115,18 @@ class Measurement {
 };
 
 /// Takes the step that removes most error for its cost, until none is worth it.
-void raise_worst(std::vector<Site>& sites) {
+void raise_worst(std::vector<FormSite>& sites) {
   double error = 0;
   double cost = 0;
-  for (const Site& site : sites) {
+  for (const FormSite& site : sites) {
     error += site.error(0);
     cost += site.cost(0);
   }
   for (const double most = cost * kMostCost;;) {
-    Site* best = nullptr;
+    FormSite* best = nullptr;
     size_t best_form = 0;
     double best_worth = kWorth;
-    for (Site& site : sites) {
+    for (FormSite& site : sites) {
       for (size_t form = 0; form < site.forms.size(); ++form) {
         const double removed = site.error(site.chosen) - site.error(form);
         const double added = site.cost(form) - site.cost(site.chosen);
@@ -142,7 +142,7 @@ void raise_worst(std::vector<Site>& sites) {
   }
 }
 
-void add_forms(Site& site, const Precision& own, const Graph& graph, const Target& target, const Choices& choices,
+void add_forms(FormSite& site, const Precision& own, const Graph& graph, const Target& target, const Choices& choices,
                const Stats& stats) {
   Range range;
   for (const ValueId id : site.group.inputs) {
@@ -169,7 +169,7 @@ std::vector<std::string> choose_forms(Choices& choices, const Graph& graph, cons
                                       const Plan& plan, const Stats& stats, const Samples& samples, bool thorough,
                                       const Workers& workers) {
   const auto precision_of = [&](const DenseGroup& group) { return plan.decisions[group.layers[0].node].precision; };
-  std::vector<Site> sites;
+  std::vector<FormSite> sites;
   for (DenseGroup& group : dense_groups(graph, format, plan)) {
     const bool is_open = std::ranges::all_of(group.layers, [&](const MatrixUse& layer) {
       return !is_named(choices, layer.node) && plan.decisions[layer.node].precision == precision_of(group);
@@ -186,7 +186,7 @@ std::vector<std::string> choose_forms(Choices& choices, const Graph& graph, cons
   raise_worst(sites);
 
   std::map<std::string, size_t> counts;
-  for (const Site& site : sites) {
+  for (const FormSite& site : sites) {
     if (site.chosen == 0) continue;
     const std::string& name = site.forms[site.chosen].precision().name;
     const std::string reason = fmt::format("as {} it alone would leave an SNR of {:.0f} dB", precision_of(site.group),

@@ -32,7 +32,7 @@ struct ChannelError {
 using Errors = std::vector<std::vector<ChannelError>>;
 
 /// What is kept of a layer's float output: a byte per element, and sums per channel.
-struct Reference {
+struct FloatSums {
   Shape shape;
   std::vector<float> waiting;  ///< The output, until its gate is known.
   std::optional<std::vector<uint8_t>> unclamped;
@@ -43,7 +43,7 @@ size_t run_length(const LayerTap& layer, const Shape& shape) {
   return layer.channels_last ? 1 : element_count(Shape(shape.begin() + 2, shape.end()));
 }
 
-std::vector<MarkedSum> sums_of(const LayerTap& layer, std::span<const float> values, Reference& reference) {
+std::vector<MarkedSum> sums_of(const LayerTap& layer, std::span<const float> values, FloatSums& reference) {
   std::vector<uint8_t>& marks = reference.unclamped.value();
   if (marks.size() != values.size()) marks.assign(values.size(), 1);  // The sum broadcasts the layer's output.
   std::vector<MarkedSum> sums(layer.channels);
@@ -60,7 +60,7 @@ class SideBySide {
 
   /// One sample's errors. Each layer passes on its output corrected by those and the `earlier` ones.
   Errors errors(const Sample& sample, const Errors& earlier) const {
-    std::vector<Reference> references(layers_.size());
+    std::vector<FloatSums> references(layers_.size());
     exact_.observe(sample, [&](const Probed& probed) { remember(probed, references); });
     Errors own(layers_.size());
     rounded_.observe(sample, [&](const Probed& probed) {
@@ -96,11 +96,11 @@ class SideBySide {
   }
 
   /// A layer's output and its gate may come in either order.
-  void remember(const Probed& probed, std::vector<Reference>& references) const {
+  void remember(const Probed& probed, std::vector<FloatSums>& references) const {
     const bool is_output = probed.index < layers_.size();
     const size_t i = is_output ? probed.index : gated_[probed.index - layers_.size()];
     const LayerTap& layer = layers_[i];
-    Reference& reference = references[i];
+    FloatSums& reference = references[i];
     if (is_output) reference.shape = probed.shape;
     if (!is_output || layer.gate == layer.exact) {
       mark_inside(probed.values, layer.clamp, reference.unclamped.emplace(probed.values.size()).data());
@@ -115,7 +115,7 @@ class SideBySide {
   }
 
   /// A sample says nothing where rounding changed a shape, as after a threshold, or where a sum is not finite.
-  std::vector<ChannelError> measure(const Probed& probed, Reference reference) const {
+  std::vector<ChannelError> measure(const Probed& probed, FloatSums reference) const {
     const LayerTap& layer = layers_[probed.index];
     std::vector<ChannelError> errors(layer.channels);
     if (reference.sums.empty() || reference.shape != probed.shape) return errors;

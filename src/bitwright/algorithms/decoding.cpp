@@ -11,7 +11,7 @@
 namespace bitwright {
 namespace {
 
-constexpr size_t kSteps = 8;
+constexpr size_t kDecodedTokens = 8;
 
 /// One model's way through one text. `reference` has the interface that `language` describes.
 class Reader {
@@ -91,10 +91,10 @@ Dictation::Dictation(LanguageModel language, const LoadedModel& model, TokenIds 
   Random random(seed);
   Reader reader(language_, interface_, model);
   std::vector<float> last = reader.read(tokens_).back();
-  for (size_t step = 0; step < kSteps; ++step) {
+  for (size_t step = 0; step < kDecodedTokens; ++step) {
     tokens_.push_back(drawn_from(last, random));
     last = in_steps_.emplace_back(reader.read(tokens_).back());
-    workers.report("Decoding", step + 1, kSteps);
+    workers.report("Decoding", step + 1, kDecodedTokens);
   }
   at_once_ = as_one_prompt(model);
 }
@@ -103,20 +103,20 @@ Decoding Dictation::compare(const LoadedModel& other, const Workers& workers) co
   Reader reader(language_, interface_, other);
   reader.read(std::span(tokens_).first(prompt_length_));
   Logits in_steps;
-  for (size_t step = 1; step <= kSteps; ++step) {
+  for (size_t step = 1; step <= kDecodedTokens; ++step) {
     in_steps.push_back(reader.read(std::span(tokens_).first(prompt_length_ + step)).back());
-    workers.report("Decoding", step, kSteps);
+    workers.report("Decoding", step, kDecodedTokens);
   }
-  return {kSteps, divergence(in_steps_, in_steps), divergence(at_once_, as_one_prompt(other)),
+  return {kDecodedTokens, divergence(in_steps_, in_steps), divergence(at_once_, as_one_prompt(other)),
           snr_db(in_steps_, in_steps)};
 }
 
 Dictation::Logits Dictation::as_one_prompt(const LoadedModel& model) const {
   Logits logits;
-  while (logits.size() < kSteps) {
+  while (logits.size() < kDecodedTokens) {
     const Logits rows =
         Reader(language_, interface_, model).read(std::span(tokens_).first(tokens_.size() - logits.size()));
-    logits.insert(logits.begin(), rows.end() - std::min<ptrdiff_t>(std::ssize(rows), kSteps - logits.size()),
+    logits.insert(logits.begin(), rows.end() - std::min<ptrdiff_t>(std::ssize(rows), kDecodedTokens - logits.size()),
                   rows.end());
   }
   return logits;

@@ -10,7 +10,7 @@ using onnx_format::fold_into_layers;
 
 const Shape kImage{1, 4, 6, 6};
 
-Graph expect_folded(const Graph& before, const std::string& ops) {
+Graph expect_absorbed(const Graph& before, const std::string& ops) {
   Graph after = fold_into_layers(before);
   EXPECT_EQ(ops_text(after), ops);
   expect_same_outputs(before, after, noise_for(before));
@@ -28,7 +28,7 @@ TEST(FoldAffine, FoldsAChainIntoAConvAndRemembersIt) {
   y = g.op("Sub", {g.random({4, 1, 1}), y}, {}, kImage);
   y = g.op("Sub", {y, g.random({1})});
 
-  const Node conv = expect_folded(g.returning({y}), "Conv").nodes[0];
+  const Node conv = expect_absorbed(g.returning({y}), "Conv").nodes[0];
 
   EXPECT_EQ(conv.outputs, std::vector{y});
   EXPECT_EQ(conv.name, "conv");
@@ -42,7 +42,7 @@ TEST(FoldAffine, FoldsIntoAGroupedConvTranspose) {
   const ValueId y = g.op("ConvTranspose", {g.input(kImage), g.random({4, 3, 2, 2}), g.random({6})},
                          {{"group", int64_t{2}}}, Shape{1, 6, 7, 7});
 
-  expect_folded(g.returning({g.batch_norm(y)}), "ConvTranspose");
+  expect_absorbed(g.returning({g.batch_norm(y)}), "ConvTranspose");
 }
 
 TEST(FoldAffine, LeavesASharedWeightToItsOtherReaders) {
@@ -52,7 +52,7 @@ TEST(FoldAffine, LeavesASharedWeightToItsOtherReaders) {
   const ValueId plain = g.op("Conv", operands);
   const ValueId inner = in_branches(g, [&] { return g.batch_norm(g.op("Conv", operands)); });
 
-  const Graph after = expect_folded(g.returning({plain, inner}), "Conv Conv Conv If");
+  const Graph after = expect_absorbed(g.returning({plain, inner}), "Conv Conv Conv If");
 
   EXPECT_EQ(after.values[operands[1]].data.bytes().view.data(), g[operands[1]].data.bytes().view.data());
 }
@@ -62,10 +62,10 @@ TEST(FoldAffine, MakesAGemmOfAMatMulWithABiasAndDoesNotCopyItsWeight) {
   const ValueId weight = g.random({4, 4});
   const ValueId y = g.op("Add", {g.op("MatMul", {g.input({2, 4}), weight}), g.random({4})});
 
-  const Graph after = expect_folded(g.returning({y}), "Gemm");
+  const Graph after = expect_absorbed(g.returning({y}), "Gemm");
 
   EXPECT_EQ(after.values[weight].data.bytes().view.data(), g[weight].data.bytes().view.data());
-  expect_folded(g.returning({g.batch_norm(g.gemm(g.batch_norm(y), 3))}), "Gemm Gemm");
+  expect_absorbed(g.returning({g.batch_norm(g.gemm(g.batch_norm(y), 3))}), "Gemm Gemm");
 }
 
 TEST(FoldAffine, KeepsOneAddAfterAMatMulOfHigherRank) {
@@ -73,8 +73,8 @@ TEST(FoldAffine, KeepsOneAddAfterAMatMulOfHigherRank) {
   const ValueId y = g.op("Add", {g.op("MatMul", {g.input({2, 4, 4}), g.random({4, 4})}), g.random({4})});
 
   expect_unchanged(g.returning({y}));
-  expect_folded(g.returning({g.op("Sub", {g.op("Mul", {y, g.random({4})}), g.random({4})})}), "MatMul Add");
-  expect_folded(g.returning({g.batch_norm(y)}), "MatMul Add BatchNormalization");
+  expect_absorbed(g.returning({g.op("Sub", {g.op("Mul", {y, g.random({4})}), g.random({4})})}), "MatMul Add");
+  expect_absorbed(g.returning({g.batch_norm(y)}), "MatMul Add BatchNormalization");
 }
 
 TEST(FoldAffine, LeavesWhatIsNotAnAffineMapOfEachChannel) {
@@ -107,7 +107,7 @@ TEST(FoldAffine, KeepsTheLearnedGridOfAFakeQuantizedWeight) {
   const ValueId factors = g.constant(Tensor({4, 1, 1}, std::vector<float>{2, -4, 0, 1}));
   const ValueId y = g.op("Mul", {g.op("Conv", {g.input(kImage), weight, bias}), factors});
 
-  const Graph after = expect_folded(g.returning({g.op("Add", {y, g.random({4, 1, 1})})}), "DequantizeLinear Conv");
+  const Graph after = expect_absorbed(g.returning({g.op("Add", {y, g.random({4, 1, 1})})}), "DequantizeLinear Conv");
 
   EXPECT_EQ(*after.constant(after.nodes[0].inputs[1]), Tensor::list<float>({0.1F, 0.2F, 0.05F, 0.05F}));
 }
@@ -127,7 +127,7 @@ TEST(SimplifyGemms, FoldsAlphaAndBetaAndFlattensTheBias) {
     const ValueId y = g.op("Gemm", {g.input({2, 4}), g.random({4, 3}), g.random(bias)},
                            {{"alpha", 2.0F}, {"beta", 0.5F}}, Shape{2, 3});
 
-    const Graph after = expect_folded(g.returning({y}), "Gemm");
+    const Graph after = expect_absorbed(g.returning({y}), "Gemm");
 
     EXPECT_TRUE(after.nodes[0].attributes.empty());
     EXPECT_EQ(after.constant(after.nodes[0].inputs[2])->shape(), Shape{3});
@@ -146,7 +146,7 @@ TEST(FoldPads, AddsToThePaddingOfEveryConv) {
   const ValueId x = g.op("Pad", {g.input(kImage), g.integers({0, 0, 1, 0, 0, 0, 2, 3})}, {}, Shape{1, 4, 9, 9});
   const ValueId valid = g.op("Conv", {x, g.random({4, 4, 1, 1})}, {{"auto_pad", std::string("VALID")}});
 
-  const Graph after = expect_folded(g.returning({valid, g.conv(x, {})}), "Conv Conv");
+  const Graph after = expect_absorbed(g.returning({valid, g.conv(x, {})}), "Conv Conv");
 
   EXPECT_EQ(after.nodes[1].absorbed.at(0).op, "Pad");
 }
@@ -155,7 +155,7 @@ TEST(FoldPads, ReadsTheAxes) {
   TestGraph g(18);
   const ValueId x = g.op("Pad", {g.input(kImage), g.integers({1, 2}), kNone, g.integers({-1})}, {}, Shape{1, 4, 6, 9});
 
-  expect_folded(g.returning({g.conv(x, {})}), "Conv");
+  expect_absorbed(g.returning({g.conv(x, {})}), "Conv");
 }
 
 TEST(FoldPads, LeavesWhatAConvCannotDo) {
@@ -178,9 +178,9 @@ TEST(ReluBeforePool, SwapsThemAfterALayerOnly) {
   const ValueId pooled = g.max_pool(g.batch_norm(g.conv(x, {})));
   const ValueId y = g.relu(pooled);
 
-  expect_folded(g.returning({y}), "Conv Relu MaxPool");
-  expect_folded(g.returning({y, pooled}), "Conv MaxPool Relu");
-  expect_folded(g.returning({g.relu(g.max_pool(x))}), "MaxPool Relu");
+  expect_absorbed(g.returning({y}), "Conv Relu MaxPool");
+  expect_absorbed(g.returning({y, pooled}), "Conv MaxPool Relu");
+  expect_absorbed(g.returning({g.relu(g.max_pool(x))}), "MaxPool Relu");
 }
 
 }  // namespace

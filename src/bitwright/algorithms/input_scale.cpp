@@ -15,7 +15,7 @@ constexpr double kMostNormalised = 5;
 constexpr double kLeastPixels = 12;
 
 /// What the first layer says about its input.
-struct Evidence {
+struct SuitedScale {
   double gain = 0;       ///< The size of its output for an input of size 1.
   double amplitude = 0;  ///< The size of input that it suits.
 };
@@ -32,7 +32,7 @@ class FirstLayer {
   explicit FirstLayer(const Graph& view) : view_(view), uses_(view) {}
 
   /// Follows the input through what only moves, shifts or scales it.
-  std::optional<Evidence> evidence(ValueId input) const {
+  std::optional<SuitedScale> evidence(ValueId input) const {
     double factor = 1;
     for (const Node* node = reader(input); node != nullptr; node = reader(node->outputs[0])) {
       if (node->is("Conv")) return weigh(*node, factor);
@@ -64,7 +64,7 @@ class FirstLayer {
 
   /// A batch norm has recorded how large the layer's output was in training. Once folded, it leaves a bias of about
   /// that size.
-  std::optional<Evidence> weigh(const Node& layer, double factor) const {
+  std::optional<SuitedScale> weigh(const Node& layer, double factor) const {
     const Tensor* weight = view_.constant(layer.input(1));
     if (weight == nullptr || !is_float(weight->dtype()) || weight->size() == 0 || weight->rank() < 3) return {};
     const double depth = static_cast<double>(weight->size()) / static_cast<double>(weight->shape()[0]);
@@ -73,7 +73,7 @@ class FirstLayer {
     const bool has_norm = next != nullptr && next->is("BatchNormalization");
     const double output = has_norm ? std::sqrt(size_of(next->input(4))) : size_of(layer.input(2));
     if (!(gain > 0 && output > 0)) return {};
-    return Evidence{has_norm ? gain / output : gain, output / gain};
+    return SuitedScale{has_norm ? gain / output : gain, output / gain};
   }
 
   const Graph& view_;
@@ -88,7 +88,7 @@ std::string scale_problem(const Graph& stored, const Format& format, const Value
   if (!is_image(input) || (!is_pixels && !is_normalised)) return "";
   // A range that the file records is no evidence: converters have written 0..255 for any image.
   const Graph view = onnx_format::lift_constants(format.to_onnx(stored));
-  const std::optional<Evidence> evidence = FirstLayer(view).evidence(view.value_named(input.name));
+  const std::optional<SuitedScale> evidence = FirstLayer(view).evidence(view.value_named(input.name));
   if (!evidence) return "";
   // Small biases alone say nothing, and nor do large ones: the weights must also be of the size that goes with them.
   const bool differs = is_pixels ? evidence->amplitude < kMostNormalised && evidence->gain > 0.2

@@ -54,14 +54,16 @@ std::unordered_map<std::string, Encoding> roundings(const TypedModel& model) {
   return all;
 }
 
+}  // namespace
+
 void round_to(const Encoding& encoding, const Probed& probed) {
+  if (is_half(encoding.scheme.type))
+    return round_to_half(probed.values, encoding.scheme.type, probed.replacement.data());
   const Tensor values(DType::Float32, {std::ssize(probed.values)}, Bytes{std::as_bytes(probed.values)});
   const Encoding grid = encoding.dynamic() ? encode(encoding.scheme, {extent_of(probed.values).range}) : encoding;
   const Tensor rounded = fake_quantize(values, grid);
   std::ranges::copy(rounded.values<float>(), probed.replacement.begin());
 }
-
-}  // namespace
 
 Graph float32_view(TypedModel model, std::map<std::string, DType>* halves) {
   Graph& graph = model.graph;

@@ -11,6 +11,9 @@ namespace bitwright {
 /// `halves` gets the type of each value that was float16 or bfloat16.
 Graph float32_view(TypedModel model, std::map<std::string, DType>* halves = nullptr);
 
+/// Replaces the probed values by what `encoding` holds of them.
+void round_to(const Encoding& encoding, const Probed& probed);
+
 class RoundedRuns {
  public:
   /// Called for each pair's result. `probed.values` is what the layer computed, and `probed.replacement` starts as

@@ -4,6 +4,7 @@
 
 #include "bitwright/algorithms/calibrate.h"
 #include "bitwright/algorithms/fidelity.h"
+#include "bitwright/algorithms/rounded_runs.h"
 #include "bitwright/numerics/halves.h"
 #include "bitwright/numerics/kernels.h"
 #include "bitwright/runtime/probes.h"
@@ -42,15 +43,6 @@ class Simulation {
   std::vector<std::string> names_;  ///< By probe.
   std::optional<Session> session_;
 };
-
-void round_to(const Encoding& encoding, const Probed& probed) {
-  if (is_half(encoding.scheme.type))
-    return round_to_half(probed.values, encoding.scheme.type, probed.replacement.data());
-  const Tensor values(DType::Float32, {std::ssize(probed.values)}, Bytes{std::as_bytes(probed.values)});
-  const Encoding grid = encoding.dynamic() ? encode(encoding.scheme, {extent_of(probed.values).range}) : encoding;
-  const Tensor rounded = fake_quantize(values, grid);
-  std::ranges::copy(rounded.values<float>(), probed.replacement.begin());
-}
 
 /// Also with the constants rounded that are stored in a half type.
 Graph with_rounded_weights(const Candidate& start) {

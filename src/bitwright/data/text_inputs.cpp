@@ -31,7 +31,7 @@ TextRole role_by_name(const Value& input) {
 
 int64_t last_size(const Value& input) { return input.rank() > 0 ? input.shape.value().back().size : -1; }
 
-std::string describe(const Value& input) {
+std::string described_input(const Value& input) {
   return fmt::format("'{}' {} {}", input.name, to_text(input.dtype), input.shape ? to_text(*input.shape) : "");
 }
 
@@ -58,7 +58,7 @@ std::vector<TextRole> text_roles(const std::vector<Value>& inputs) {
 TextInputs::TextInputs(std::vector<Value> inputs) : inputs_(std::move(inputs)), roles_(text_roles(inputs_)) {
   std::vector<std::string> unknown;
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (roles_[i] == Unknown) unknown.push_back(describe(inputs_[i]));
+    if (roles_[i] == Unknown) unknown.push_back(described_input(inputs_[i]));
   }
   if (!unknown.empty() || !has(Ids)) {
     throw error(
@@ -85,7 +85,8 @@ Shape TextInputs::cache_shape(const Value& input) const {
   const auto open = [](int64_t size) { return size < 0; };
   if (std::ranges::count_if(shape, open) == 2 && shape[0] < 0) shape[0] = static_cast<int64_t>(batch_);
   if (std::ranges::count_if(shape, open) > 1) {
-    throw error("the cache {} leaves more than its batch and its length open; give it in .npz files", describe(input));
+    throw error("the cache {} leaves more than its batch and its length open; give it in .npz files",
+                described_input(input));
   }
   std::ranges::replace_if(shape, open, 0);
   return shape;

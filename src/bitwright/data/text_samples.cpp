@@ -10,7 +10,7 @@ namespace bitwright {
 namespace {
 
 constexpr size_t kLongestLine = 512;  // tokens; attention takes memory in their square
-constexpr size_t kMostSamples = 512;
+constexpr size_t kMostPassages = 512;
 constexpr size_t kLeastWindows = 32;
 constexpr size_t kWindowTokens = 65536;  // in all windows
 
@@ -19,7 +19,7 @@ size_t texts_wanted(const TextInputs& inputs, const TextOptions& options, size_t
   if (options.samples > 0) return std::min(options.samples, kAll / inputs.batch()) * inputs.batch();
   if (options.stacked) return kAll;
   const size_t count =
-      options.tokens > 0 ? std::clamp(kWindowTokens / length, kLeastWindows, kMostSamples) : kMostSamples;
+      options.tokens > 0 ? std::clamp(kWindowTokens / length, kLeastWindows, kMostPassages) : kMostPassages;
   return std::max<size_t>(count / inputs.batch(), 1) * inputs.batch();
 }
 

@@ -1,7 +1,6 @@
 // Offsets are those of PKWARE's APPNOTE.TXT, sections 4.3 and 4.5.3.
 #include "bitwright/data/zip.h"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <algorithm>

@@ -14,9 +14,9 @@ bool is_by_output(const Scheme& scheme, const Traits& traits) {
   return !scheme.granularity.per_tensor() && traits.weight_axis >= 0;
 }
 
-class Finder {
+class SiteFinder {
  public:
-  Finder(const Graph& prepared, const Format& format, const Graph& traced, Bits bits)
+  SiteFinder(const Graph& prepared, const Format& format, const Graph& traced, Bits bits)
       : prepared_(prepared), traced_(traced), bits_(bits), uses_(prepared), counterparts_(prepared, traced) {
     for (const Node& node : prepared.nodes) traits_.push_back(format.traits(prepared, node));
   }
@@ -156,7 +156,7 @@ class Finder {
 
 SitedPlan find_sites(const Graph& prepared, const Format& format, const Target& target, Choices choices,
                      const Graph& traced, Bits bits) {
-  Finder finder(prepared, format, traced, bits);
+  SiteFinder finder(prepared, format, traced, bits);
   Plan plan = assign(prepared, format, target, choices);
   while (finder.avoid_obstacles(choices, plan)) plan = assign(prepared, format, target, choices);
   Sites sites = finder.run(plan);

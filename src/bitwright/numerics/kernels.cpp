@@ -9,7 +9,7 @@ namespace bitwright::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 
-Extent extent_of(std::span<const float> values) {
+ValueExtent extent_of(std::span<const float> values) {
   const Floats d;
   const size_t lanes = hn::Lanes(d);
   auto low = hn::Set(d, Range::kInfinity);
@@ -23,7 +23,7 @@ Extent extent_of(std::span<const float> values) {
     high = hn::Max(high, hn::Max(a, b));
     poison = hn::Or(poison, hn::Or(hn::Sub(a, a), hn::Sub(b, b)));
   }
-  Extent extent;
+  ValueExtent extent;
   if (hn::AllFalse(d, hn::IsNaN(poison))) {
     extent.range = {hn::ReduceMin(d, low), hn::ReduceMax(d, high)};
     values = values.subspan(done);
@@ -148,7 +148,7 @@ HWY_EXPORT(sum_channels);
 HWY_EXPORT(select_values);
 HWY_EXPORT(round_to_codes);
 
-Extent extent_of(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(extent_of)(values); }
+ValueExtent extent_of(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(extent_of)(values); }
 
 void widen(std::span<const float> values, float* low, float* high) { HWY_DYNAMIC_DISPATCH(widen)(values, low, high); }
 

@@ -11,13 +11,13 @@ namespace bitwright {
 /// Output buffers of the kernels below need this many spare elements.
 inline constexpr size_t kKernelSlack = 64;
 
-struct Extent {
+struct ValueExtent {
   Range range;  ///< Of the finite elements.
   bool has_infinity = false;
   bool has_nan = false;
 };
 
-Extent extent_of(std::span<const float> values);
+ValueExtent extent_of(std::span<const float> values);
 
 /// Widens `low[i]` and `high[i]` to hold `values[i]`, where that is finite.
 void widen(std::span<const float> values, float* low, float* high);

@@ -55,7 +55,7 @@ void on_every_target(Check check) {
 
 TEST(Kernels, ExtentOf) {
   on_every_target([](const Floats& values) {
-    const Extent extent = extent_of(values);
+    const ValueExtent extent = extent_of(values);
     EXPECT_EQ(extent.range, naive_range(values));
     EXPECT_EQ(extent.has_nan, std::ranges::any_of(values, [](float x) { return std::isnan(x); }));
     EXPECT_EQ(extent.has_infinity, std::ranges::any_of(values, [](float x) { return std::isinf(x); }));

@@ -12,7 +12,7 @@
 namespace bitwright {
 namespace {
 
-std::vector<float> normals(size_t count, uint64_t seed) {
+std::vector<float> normal_draws(size_t count, uint64_t seed) {
   Random random(seed);
   std::vector<float> values(count);
   for (float& value : values) value = random.normal();
@@ -21,7 +21,7 @@ std::vector<float> normals(size_t count, uint64_t seed) {
 
 /// Rows in which each column mostly repeats the one before.
 std::vector<float> correlated_rows(size_t rows, size_t width) {
-  std::vector<float> values = normals(rows * width, 1);
+  std::vector<float> values = normal_draws(rows * width, 1);
   for (size_t i = 0; i < values.size(); ++i) {
     if (i % width != 0) values[i] = 0.95F * values[i - 1] + 0.2F * values[i];
   }
@@ -44,7 +44,7 @@ double output_error(std::span<const float> exact, std::span<const float> rounded
 TEST(Moments, MatchPlainSumsForEachGroupAfterAMerge) {
   for (const size_t width : {1, 6, 37}) {
     constexpr size_t kRows = 50;
-    const std::vector<float> rows = normals(kRows * 2 * width, width);
+    const std::vector<float> rows = normal_draws(kRows * 2 * width, width);
     Moments first(2, static_cast<int64_t>(width));
     Moments second = first;
     first.add(std::span(rows).first(width * 2 * 20));
@@ -73,7 +73,7 @@ TEST(SecondOrderRounding, BeatsNearestRoundingAndKeepsItsGridAndPairs) {
   const std::vector<float> inputs = correlated_rows(kSamples, kWidth);
   Moments moments(1, kWidth);
   moments.add(inputs);
-  const std::vector<float> exact = normals(kRows * kWidth, 2);
+  const std::vector<float> exact = normal_draws(kRows * kWidth, 2);
   std::vector<float> nearest = exact;
   for (float& weight : nearest) weight = std::rint(weight / kScale) * kScale;
 
@@ -112,7 +112,7 @@ TEST(SecondOrderRounding, RoundsToNearestWhenTheInputsShowNothing) {
 
 TEST(Extremes, MatchAPlainLoopInBothLayoutsOnEveryInstructionSet) {
   const Shape shape{2, 19, 300, 21};
-  const std::vector<float> values = normals(element_count(shape), 3);
+  const std::vector<float> values = normal_draws(element_count(shape), 3);
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
     for (const auto& [axis, run] : {std::pair{1, 300 * 21}, std::pair{3, 1}}) {
@@ -146,7 +146,7 @@ TEST(Extremes, KeepTheLargestPeaksAndGiveUpWhenTheChannelsVary) {
 }
 
 TEST(Quantile, FindsBothSidesOfANormalDistribution) {
-  const std::vector<float> values = normals(8000, 4);
+  const std::vector<float> values = normal_draws(8000, 4);
   const Histogram histogram = histogram_of(values, {std::ranges::min(values), std::ranges::max(values)});
   EXPECT_NEAR(quantile(histogram, values.size(), 0.16), -1, 0.06);
   EXPECT_NEAR(quantile(histogram, values.size(), 0.977), 2, 0.1);

@@ -216,4 +216,10 @@ ChannelMap map_channels(const Graph& graph, const Format& format, const ShapeOf&
   return std::move(mapper).finish();
 }
 
+std::vector<float> factors_of(std::span<const int32_t> groups, std::span<const float> factors) {
+  std::vector<float> own;
+  for (const int32_t group : groups) own.push_back(group == kNone ? 1 : factors[group]);
+  return own;
+}
+
 }  // namespace bitwright

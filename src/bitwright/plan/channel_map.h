@@ -37,4 +37,7 @@ ChannelMap map_channels(const Graph& graph, const Format& format, const ShapeOf&
 /// The graph in which each group's elements are divided by its factor. Only constants' data changes.
 Graph rescaled(Graph graph, const Format& format, const ChannelMap& map, std::span<const float> factors);
 
+/// Each channel's factor, given its group; 1 where it has none.
+std::vector<float> factors_of(std::span<const int32_t> groups, std::span<const float> factors);
+
 }  // namespace bitwright

@@ -11,7 +11,7 @@ namespace bitwright {
 namespace {
 
 /// The squared error of the values that share a quantizer, in the units that they had before equalising.
-class Costs {
+class ClipCosts {
  public:
   void add(const ValueStats& seen, std::span<const float> factors) {
     const Extremes& extremes = seen.extremes;
@@ -80,7 +80,7 @@ class Costs {
   double rounded_ = 0;
 };
 
-Range least_cost(const Costs& costs, Range bounds, const Scheme& scheme) {
+Range least_cost(const ClipCosts& costs, Range bounds, const Scheme& scheme) {
   Range range = costs.whole().intersection(bounds);
   for (int round = 0; round < 2; ++round) {
     range.max = costs.best_end(true, -range.min, bounds.max, scheme);
@@ -90,8 +90,8 @@ Range least_cost(const Costs& costs, Range bounds, const Scheme& scheme) {
 }
 
 /// A value that is only added to another and then clamped at zero needs nothing below minus that other's maximum.
-void drop_what_a_relu_hides(const Graph& graph, const Format& format, const Plan& plan, const std::vector<Costs>& costs,
-                            std::vector<Range>& ranges) {
+void drop_what_a_relu_hides(const Graph& graph, const Format& format, const Plan& plan,
+                            const std::vector<ClipCosts>& costs, std::vector<Range>& ranges) {
   const Uses uses(graph);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const Node& node = graph.nodes[id];
@@ -159,7 +159,7 @@ Range what_a_swish_sees(const Graph& graph, const Format& format, const Uses& us
 std::vector<Range> clipped_ranges(const Graph& graph, const Format& format, const Plan& plan, const Stats& stats,
                                   const Equalisation& equalisation) {
   std::vector<Range> ranges(plan.quantizers.size());
-  std::vector<Costs> costs(ranges.size());
+  std::vector<ClipCosts> costs(ranges.size());
   const Uses uses(graph);
   for (size_t id = 0; id < ranges.size(); ++id) {
     const Quantizer& quantizer = plan.quantizers[id];

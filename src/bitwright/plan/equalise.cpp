@@ -17,12 +17,6 @@ float strength_of(const Plan& plan) {
   return std::ranges::any_of(plan.quantizers, coarse) ? 0.2F : 0.85F;
 }
 
-std::vector<float> factors_of(std::span<const int32_t> groups, std::span<const float> factors) {
-  std::vector<float> own;
-  for (const int32_t group : groups) own.push_back(group == kNone ? 1 : factors[group]);
-  return own;
-}
-
 std::optional<std::vector<int32_t>> groups_of(const ChannelMap& map, ValueId value, const ValueStats& seen) {
   if (seen.extremes.tails.empty() || value >= std::ssize(map.labels) || !map.labels[value]) return std::nullopt;
   return map.along(value, seen.channel_axis, static_cast<int64_t>(seen.extremes.channels()));

@@ -9,7 +9,7 @@
 namespace bitwright::one {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 using Named = std::multimap<std::string, ValueId>;
 
 std::string text_at(const Json& object, const std::string& key) {

@@ -47,7 +47,7 @@ bool serves(const Encoding& grid, const Encoding& fitted) {
 }  // namespace
 
 Encoding encode_weight(const Value& weight, int channel_axis, LayerType type) {
-  const Extent extent = extent_of(weight.data.values<float>());
+  const ValueExtent extent = extent_of(weight.data.values<float>());
   if (extent.has_nan || extent.has_infinity) throw error("the weight '{}' holds NaN or infinity", weight.name);
   const bool per_channel = type.per_channel && channel_axis >= 0;
   Encoding fitted =

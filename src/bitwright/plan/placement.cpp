@@ -30,7 +30,7 @@ std::string operand_obstacle(const Graph& graph, const Node& node, const Traits&
     const Value& value = graph.values[node.inputs[i]];
     if (value.dtype != DType::Float32) return fmt::format("its input is {}, not float32", to_text(value.dtype));
     if (!value.data) continue;
-    const Extent extent = extent_of(value.data.values<float>());
+    const ValueExtent extent = extent_of(value.data.values<float>());
     set_aside(value.data);
     if (extent.has_nan) throw error("the constant '{}' holds NaN; the model is broken as it is", value.name);
     if (extent.has_infinity || extent.range.magnitude() > kMaskMagnitude) {

@@ -9,7 +9,7 @@
 namespace bitwright {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 constexpr size_t kMostBytes = 16'000'000;
 constexpr int kDeepest = 4;

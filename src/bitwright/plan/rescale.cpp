@@ -10,12 +10,6 @@ namespace {
 
 using Floats = std::vector<float>;
 
-Floats factors_of(std::span<const int32_t> groups, std::span<const float> factors) {
-  Floats own;
-  for (const int32_t group : groups) own.push_back(group == kNone ? 1 : factors[group]);
-  return own;
-}
-
 bool all_ones(const Floats& factors) { return std::ranges::count(factors, 1.0F) == std::ssize(factors); }
 
 void divide(Value& constant, const Floats& factors) {

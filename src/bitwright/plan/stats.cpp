@@ -9,7 +9,7 @@ namespace bitwright {
 namespace {
 
 constexpr std::string_view kKind = "statistics";
-constexpr int kVersion = 1;
+constexpr int kStatsVersion = 1;
 constexpr std::string_view kCounts = "counts/";    // every value has this entry
 constexpr std::string_view kPatches = "patches/";  // and every layer this one
 
@@ -171,13 +171,13 @@ void write_stats(const Stats& stats, const Path& path) {
   Archive archive{{"model", Tensor::scalar(stats.model)}, {"samples", Tensor::scalar(stats.samples)}};
   for (const auto& [name, own] : stats.values) store(archive, name, own);
   for (const auto& [key, own] : stats.patches) store(archive, key, own);
-  write_archive(archive, kKind, kVersion, path);
+  write_archive(archive, kKind, kStatsVersion, path);
 }
 
 Stats read_stats(const Path& path) {
   const Bytes bytes = map_file(path);
   try {
-    const Archive archive = parse_archive(bytes, kKind, kVersion);
+    const Archive archive = parse_archive(bytes, kKind, kStatsVersion);
     Stats stats{entry<uint64_t>(archive, "model", 1)[0], entry<uint64_t>(archive, "samples", 1)[0]};
     for (const auto& [key, tensor] : archive) {
       if (key.starts_with(kPatches)) {

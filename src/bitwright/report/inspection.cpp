@@ -8,7 +8,7 @@
 namespace bitwright {
 namespace {
 
-constexpr size_t kMostLines = 12;
+constexpr size_t kMostListed = 12;
 constexpr size_t kMostOps = 20;
 
 std::string format_line(const Inspection& inspection) {
@@ -16,7 +16,7 @@ std::string format_line(const Inspection& inspection) {
   for (const auto& [domain, version] : inspection.opsets) {
     parts.push_back(fmt::format("{} {}", domain.empty() ? "opset" : shortened(domain), version));
   }
-  return join_some(parts, kMostLines);
+  return join_some(parts, kMostListed);
 }
 
 Lines node_lines(const std::vector<NodeReport>& nodes) {
@@ -53,7 +53,7 @@ Lines quantized_lines(const std::vector<QuantizedTensor>& tensors) {
     rows.push_back({shortened(tensor.name, 26), tensor.type, tensor.shape, scale_text(tensor)});
   }
   const size_t constants = std::ranges::count_if(tensors, &QuantizedTensor::constant);
-  Lines lines = capped(aligned(rows), kMostLines);
+  Lines lines = capped(aligned(rows), kMostListed);
   lines.insert(lines.begin(), fmt::format("{} and {}; --json lists every scale", counted(constants, "constant"),
                                           counted(tensors.size() - constants, "activation")));
   return lines;
@@ -66,8 +66,8 @@ std::string to_text(const Inspection& inspection) {
       section("Model", {inspection.model}),
       section("Format", {format_line(inspection)}),
       section("Size", {size_text(inspection.size)}),
-      section("Inputs", capped(port_lines(inspection.inputs), kMostLines)),
-      section("Outputs", capped(port_lines(inspection.outputs), kMostLines)),
+      section("Inputs", capped(port_lines(inspection.inputs), kMostListed)),
+      section("Outputs", capped(port_lines(inspection.outputs), kMostListed)),
       section("Nodes", node_lines(inspection.nodes)),
       section("Constants", constant_lines(inspection.constant_bytes)),
       section("Quantized", quantized_lines(inspection.quantized)),
@@ -83,7 +83,7 @@ std::string to_text(const Verification& verification) {
       section("Target", {verification.target}),
       section("Verdict", {verdict}),
       section("Nodes", {fmt::format("{} quantized", verification.quantized_nodes)}),
-      section("Violations", capped(verification.violations, kMostLines)),
+      section("Violations", capped(verification.violations, kMostListed)),
   };
   return join(sections, "");
 }

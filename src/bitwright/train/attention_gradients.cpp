@@ -4,7 +4,7 @@ namespace bitwright::training {
 namespace {
 
 Term swap_heads_and_tokens(Term x) { return transpose(x, {0, 2, 1, 3}); }
-Term flipped(Term x) { return transpose(x, {0, 1, 3, 2}); }
+Term flipped_heads(Term x) { return transpose(x, {0, 1, 3, 2}); }
 
 /// The softmax of the scores that the node's masks leave. Both are [batch, heads, queries, keys].
 Term attention_weights(const Backward& n, Term scores) {
@@ -49,13 +49,13 @@ Gradients attention(const Backward& n) {
   const Term scale = given != nullptr ? q.scalar(*given) : 1 / op("Sqrt", {to_float(size_along(q, 3))});
   const Term scaled = grouped(q * scale);
   const Term by_head = concat({sizes_between(q, 0, 3), size_along(k, 2)});
-  const Term weights = attention_weights(n, op("Reshape", {op("MatMul", {scaled, flipped(k)}), by_head}));
+  const Term weights = attention_weights(n, op("Reshape", {op("MatMul", {scaled, flipped_heads(k)}), by_head}));
   const Term p = grouped(weights);
   const Term dy = grouped(unpack(n.dy(), query_heads));
-  const Term dp = op("MatMul", {dy, flipped(v)});
+  const Term dp = op("MatMul", {dy, flipped_heads(v)});
   const Term ds = p * (dp - sum(dp * p, {-1}, true));
-  return {pack(reshape_like(op("MatMul", {ds, k}) * scale, q)), pack(op("MatMul", {flipped(ds), scaled})),
-          pack(op("MatMul", {flipped(p), dy})),
+  return {pack(reshape_like(op("MatMul", {ds, k}) * scale, q)), pack(op("MatMul", {flipped_heads(ds), scaled})),
+          pack(op("MatMul", {flipped_heads(p), dy})),
           n.wants(3) ? sum_to(op("Reshape", {ds, by_head}), n.x(3), weights) : Term{}};
 }
 

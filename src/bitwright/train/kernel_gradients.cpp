@@ -71,7 +71,7 @@ Gradients fake_quantize(const Backward& n) {
   return kernel("FakeQuantizeGrad", {n.x(0), n.x(1), n.x(2), n.x(3), n.dy()}, n.node.attributes, {n.x(0), n.x(1)});
 }
 
-Gradients dropout(const Backward& n) { return kernel("Dropout", {n.dy(), n.x(1)}, n.node.attributes, {n.x()}); }
+Gradients dropout_kernel(const Backward& n) { return kernel("Dropout", {n.dy(), n.x(1)}, n.node.attributes, {n.x()}); }
 
 Gradients nothing(const Backward& /*n*/) { return {}; }
 
@@ -84,7 +84,7 @@ Rules kernel_rules() {
           {"MaxPool", max_pool},
           {own + "BatchNorm", batch_norm},
           {own + "FakeQuantize", fake_quantize},
-          {own + "Dropout", dropout},
+          {own + "Dropout", dropout_kernel},
           {own + "Extremes", nothing},
           {own + "Detach", nothing}};
 }

@@ -11,7 +11,7 @@
 namespace bitwright::mxnet_format {
 namespace {
 
-constexpr int kMostAxes = 32;
+constexpr int kMostEmittedAxes = 32;
 
 Shape counting(int64_t first, int64_t end) {
   Shape numbers(std::max<int64_t>(end - first, 0));
@@ -124,7 +124,7 @@ void Emitter::infer(const Node& node) {
       throw error("its attributes and the shapes of its inputs do not fit together ({} of {})", node.op,
                   join_some(shapes));
     }
-    if (inferred.rank() > kMostAxes) throw error("its result has more than {} axes", kMostAxes);
+    if (inferred.rank() > kMostEmittedAxes) throw error("its result has more than {} axes", kMostEmittedAxes);
     graph_->values[node.outputs[i]].dtype = inferred.dtype;
     graph_->values[node.outputs[i]].shape = inferred.shape;
   }

@@ -170,7 +170,7 @@ ValueId stack(Emitter& e) {
   return e.op("Concat", parts, {{"axis", axis}});
 }
 
-Values split(Emitter& e) {
+Values slice_channel(Emitter& e) {
   const int64_t axis = e.settings().axis("axis", 1);
   const int64_t count = e.settings().positive("num_outputs");
   if (count > kMostParts) throw error("it has {} outputs, over the limit of {}", count, kMostParts);
@@ -302,7 +302,7 @@ Operators move_operators() {
       {{"_rnn_param_concat", "_npi_rnn_param_concat"}, "V", concat_rows},
       {{"_npi_concatenate"}, "R", concat_rows},
       {{"stack", "_npi_stack"}, "D", stack},
-      {{"SliceChannel", "split"}, "D", split},
+      {{"SliceChannel", "split"}, "D", slice_channel},
       {{"slice", "crop", "_npx_slice"}, "R", slice},
       {{"slice_axis"}, "R", slice_axis},
       {{"slice_like"}, "RD", slice_like},

@@ -14,7 +14,7 @@ constexpr uint64_t kFileMagic = 0x112;
 constexpr uint32_t kVersion1 = 0xF993FAC8;
 constexpr uint32_t kVersion2 = 0xF993FAC9;
 constexpr uint32_t kVersion3 = 0xF993FACA;
-constexpr int64_t kMostAxes = 32;
+constexpr int64_t kMostStoredAxes = 32;
 constexpr uint64_t kMostArrays = 1'000'000;
 /// Sparse arrays may grow to this many bytes in all, or to this many times their file.
 constexpr size_t kDenseBytes = 256'000'000;
@@ -47,7 +47,7 @@ class Cursor {
 
   template <class Size>
   Shape sizes(int64_t rank) {
-    if (rank < 0 || rank > kMostAxes) throw error("it claims {} axes: the file is damaged", rank);
+    if (rank < 0 || rank > kMostStoredAxes) throw error("it claims {} axes: the file is damaged", rank);
     Shape shape(rank);
     for (int64_t& size : shape) size = read<Size>("its shape");
     return shape;

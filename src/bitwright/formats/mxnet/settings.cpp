@@ -24,7 +24,7 @@ std::optional<int64_t> parse_integer(std::string_view text) {
   return value && *value >= -kLargestInteger && *value <= kLargestInteger ? value : std::nullopt;
 }
 
-bool is_axis(int64_t axis) { return axis >= -kMostAxes && axis < kMostAxes; }
+bool is_axis_number(int64_t axis) { return axis >= -kMostAxes && axis < kMostAxes; }
 
 }  // namespace
 
@@ -80,7 +80,7 @@ int64_t Settings::positive(const std::string& key, std::optional<int64_t> otherw
 
 int64_t Settings::axis(const std::string& key, std::optional<int64_t> otherwise) const {
   const int64_t value = integer(key, otherwise);
-  if (!is_axis(value)) reject(key, fmt::format("one of at most {} axes", kMostAxes));
+  if (!is_axis_number(value)) reject(key, fmt::format("one of at most {} axes", kMostAxes));
   return value;
 }
 
@@ -112,7 +112,7 @@ Shape Settings::tuple(const std::string& key) const {
 
 Shape Settings::axes(const std::string& key) const {
   Shape numbers = tuple(key);
-  if (!std::ranges::all_of(numbers, is_axis)) reject(key, fmt::format("among at most {} axes", kMostAxes));
+  if (!std::ranges::all_of(numbers, is_axis_number)) reject(key, fmt::format("among at most {} axes", kMostAxes));
   return numbers;
 }
 

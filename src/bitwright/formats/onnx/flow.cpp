@@ -102,7 +102,7 @@ Flow softmax(const NodeFlow& f) {
   return {.rivals = std::max<int64_t>(f.size(f.node().input(0), f.node().get<int64_t>("axis", -1)), 0)};
 }
 
-const FlowTable& table() {
+const FlowTable& flow_table() {
   static const FlowTable rows{
       {[](const NodeFlow&) { return Flow{.curve = Flow::Curve::Logistic}; }, {"Sigmoid"}},
       {[](const NodeFlow&) { return Flow{.curve = Flow::Curve::HardSwish}; }, {"HardSwish"}},
@@ -131,7 +131,7 @@ const FlowTable& table() {
 }  // namespace
 
 Flow flow(const Graph& graph, const Node& node, const ShapeOf& shape_of) {
-  return table().look_up({graph, node, shape_of});
+  return flow_table().look_up({graph, node, shape_of});
 }
 
 }  // namespace bitwright::onnx_format

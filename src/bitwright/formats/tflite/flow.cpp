@@ -6,10 +6,10 @@ namespace {
 Flow pointwise(const NodeFlow& /*n*/) { return NodeFlow::moved(); }
 Flow spatial(const NodeFlow& /*n*/) { return NodeFlow::mixed(1, 3); }
 Flow layer(const NodeFlow& n) { return n.layer(n.node().op == "TRANSPOSE_CONV" ? 2 : 0); }
-Flow concatenation(const NodeFlow& n) { return n.concat(n.node().get<int64_t>("axis")); }
+Flow concatenation_flow(const NodeFlow& n) { return n.concat(n.node().get<int64_t>("axis")); }
 
 /// It cuts its input into rows as long as the weight's.
-Flow fully_connected(const NodeFlow& n) {
+Flow fully_connected_flow(const NodeFlow& n) {
   const ValueId x = n.node().input(0);
   const int64_t depth = n.size(n.node().input(1), 1);
   if (depth <= 0) return {};
@@ -25,7 +25,7 @@ Flow reduce(const NodeFlow& n) {
 
 Flow move_batches(const NodeFlow& n) { return NodeFlow::mixed(0, n.size(n.node().input(1), 0) + 1); }
 
-Flow pad(const NodeFlow& n) {
+Flow pad_flow(const NodeFlow& n) {
   const std::optional<Shape> pairs = n.integers(1);
   if (!pairs || !n.is_zero(2)) return {};
   std::vector<Flow::AddZeros> amounts;
@@ -33,22 +33,22 @@ Flow pad(const NodeFlow& n) {
   return NodeFlow::padded(amounts, n.node().op != "MIRROR_PAD");
 }
 
-Flow transpose(const NodeFlow& n) {
+Flow transpose_flow(const NodeFlow& n) {
   const std::optional<Shape> order = n.integers(1);
   return order ? NodeFlow::moved({Flow::Transpose{*order}}) : Flow{};
 }
 
-Flow split(const NodeFlow& n) {
+Flow split_flow(const NodeFlow& n) {
   const bool even = n.node().op == "SPLIT";
   const Shape axis = n.integers(even ? 0 : 2).value_or(Shape{});
   return axis.size() == 1 ? n.split(even ? 1 : 0, axis[0]) : Flow{};
 }
 
-Flow gather(const NodeFlow& n) {
+Flow gather_flow(const NodeFlow& n) {
   return n.node().get<int64_t>("batch_dims") == 0 ? n.gather(n.node().get<int64_t>("axis")) : Flow{};
 }
 
-Flow slice(const NodeFlow& n) {
+Flow slice_flow(const NodeFlow& n) {
   const std::optional<Shape> starts = n.integers(1);
   const std::optional<Shape> sizes = n.integers(2);
   if (!starts || !sizes || starts->size() != sizes->size()) return {};
@@ -59,7 +59,7 @@ Flow slice(const NodeFlow& n) {
   return NodeFlow::moved(route);
 }
 
-Flow strided_slice(const NodeFlow& n) {
+Flow strided_slice_flow(const NodeFlow& n) {
   const auto mask = [&](std::string_view name) { return n.node().get<int64_t>(name); };
   const Shape starts = n.integers(1).value_or(Shape{});
   const Shape ends = n.integers(2).value_or(Shape{});
@@ -94,14 +94,14 @@ Flow move_blocks(const NodeFlow& n) {
   return n.shuffled(parts, {0, 1, 3, 2, 4, 5});
 }
 
-Flow softmax(const NodeFlow& f) {
+Flow softmax_flow(const NodeFlow& f) {
   return {.rivals = f.node().get<float>("beta") >= 1 ? std::max<int64_t>(f.size(f.node().input(0), -1), 0) : 0};
 }
 
-const FlowTable& table() {
+const FlowTable& flow_table() {
   static const FlowTable rows{
       {layer, {"BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}},
-      {fully_connected, {"FULLY_CONNECTED"}},
+      {fully_connected_flow, {"FULLY_CONNECTED"}},
       {pointwise, {"ABS", "LEAKY_RELU", "NEG", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1"}},
       {&NodeFlow::sum, {"ADD", "ADD_N", "MAXIMUM", "MINIMUM", "SUB"}},
       {&NodeFlow::product, {"MUL"}},
@@ -109,17 +109,17 @@ const FlowTable& table() {
       {spatial, {"AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"}},
       {reduce, {"MEAN", "REDUCE_MAX", "REDUCE_MIN", "SUM"}},
       {move_batches, {"BATCH_TO_SPACE_ND", "SPACE_TO_BATCH_ND"}},
-      {pad, {"MIRROR_PAD", "PAD", "PADV2"}},
+      {pad_flow, {"MIRROR_PAD", "PAD", "PADV2"}},
       {&NodeFlow::reshape, {"EXPAND_DIMS", "RESHAPE", "SQUEEZE"}},
-      {transpose, {"TRANSPOSE"}},
-      {concatenation, {"CONCATENATION"}},
-      {split, {"SPLIT", "SPLIT_V"}},
-      {slice, {"SLICE"}},
-      {strided_slice, {"STRIDED_SLICE"}},
-      {gather, {"GATHER"}},
+      {transpose_flow, {"TRANSPOSE"}},
+      {concatenation_flow, {"CONCATENATION"}},
+      {split_flow, {"SPLIT", "SPLIT_V"}},
+      {slice_flow, {"SLICE"}},
+      {strided_slice_flow, {"STRIDED_SLICE"}},
+      {gather_flow, {"GATHER"}},
       {[](const NodeFlow&) { return Flow{.curve = Flow::Curve::Logistic}; }, {"LOGISTIC"}},
       {[](const NodeFlow&) { return Flow{.curve = Flow::Curve::HardSwish}; }, {"HARD_SWISH"}},
-      {softmax, {"SOFTMAX"}},
+      {softmax_flow, {"SOFTMAX"}},
       {move_blocks, {"DEPTH_TO_SPACE", "SPACE_TO_DEPTH"}},
   };
   return rows;
@@ -128,7 +128,7 @@ const FlowTable& table() {
 }  // namespace
 
 Flow flow(const Graph& graph, const Node& node, const ShapeOf& shape_of) {
-  return table().look_up({graph, node, shape_of});
+  return flow_table().look_up({graph, node, shape_of});
 }
 
 }  // namespace bitwright::tflite_format

@@ -85,7 +85,7 @@ ValueId reverse(Context& c, const Node& node) {
   return c.op("Slice", {operand(node, 0), minus_ones, c.list(Ints(axes.size(), INT64_MIN)), c.list(axes), minus_ones});
 }
 
-ValueId split(Context& c, const Node& node) {
+ValueId split_op(Context& c, const Node& node) {
   const Attributes attributes{{"axis", c.integer(operand(node, 0))}, {"num_outputs", std::ssize(node.outputs)}};
   c.builder().add(Node{"Split", {operand(node, 1)}, node.outputs, attributes});
   return kNone;
@@ -108,7 +108,7 @@ ValueId split_v(Context& c, const Node& node) {
   return kNone;
 }
 
-ValueId unpack(Context& c, const Node& node) {
+ValueId unpack_op(Context& c, const Node& node) {
   for (int64_t i = 0; i < std::ssize(node.outputs); ++i) {
     c.assign(node.outputs[i], picked(c, operand(node, 0), c.constant(Tensor::scalar(i)), node.get<int64_t>("axis")));
   }
@@ -167,10 +167,10 @@ Rules slice_rules() {
       {"GATHER_ND", gather_nd},
       {"REVERSE_V2", reverse},
       {"SLICE", slice},
-      {"SPLIT", split},
+      {"SPLIT", split_op},
       {"SPLIT_V", split_v},
       {"STRIDED_SLICE", strided_slice},
-      {"UNPACK", unpack},
+      {"UNPACK", unpack_op},
   };
 }
 
