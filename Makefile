@@ -13,6 +13,7 @@ export CCACHE_NOHASHDIR ?= 1
 
 CXX_FILES = $(shell find src tests examples -name '*.cpp' -o -name '*.h')
 ONNXRUNTIME = $(shell "$(BIN)/python" -c 'import bitwright._load as load; print(load.find_onnxruntime())')
+SANITIZERS = $(dir $(shell $(CLANG) -print-file-name=libclang_rt.asan-x86_64.so))
 
 .PHONY: build demo test test-cpp test-python test-pip test-sanitize test-threads fuzz lint tidy format clean
 .NOTPARALLEL:
@@ -36,6 +37,8 @@ test-python: build .venv/test.stamp
 test-pip: build .venv/test.stamp
 	"$(BIN)/pytest" -m slow
 
+test-sanitize test-threads: export LD_LIBRARY_PATH = $(SANITIZERS)
+
 test-sanitize: build/sanitize/build.ninja .venv/test.stamp
 	$(call test_under,sanitize,asan)
 
@@ -46,7 +49,7 @@ test-threads: build/threads/build.ninja .venv/test.stamp
 define test_under
 "$(BIN)/cmake" --build build/$1 -j $(JOBS)
 BITWRIGHT_ONNXRUNTIME="$${BITWRIGHT_ONNXRUNTIME:-$(ONNXRUNTIME)}" "$(BIN)/ctest" --preset $1 -j $(JOBS)
-LD_PRELOAD=$$($(CLANG) -print-file-name=libclang_rt.$2-x86_64.so) PYTHONPATH=$(CURDIR)/build/$1/python \
+LD_PRELOAD=$(SANITIZERS)libclang_rt.$2-x86_64.so PYTHONPATH=$(CURDIR)/build/$1/python \
 	"$(BIN)/pytest" -n $(JOBS) $(PYTEST)
 endef
 

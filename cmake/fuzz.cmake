@@ -10,5 +10,5 @@ add_test(NAME bitwright_findings COMMAND bitwright_findings_test WORKING_DIRECTO
 if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
   add_executable(bitwright_fuzzer "${fuzz}/fuzzer.cpp")
   target_link_libraries(bitwright_fuzzer PRIVATE bitwright_parsers)
-  target_link_options(bitwright_fuzzer PRIVATE -fsanitize=fuzzer)
+  target_link_options(bitwright_fuzzer PRIVATE -fsanitize=fuzzer -static-libsan)
 endif()
