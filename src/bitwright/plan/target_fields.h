@@ -1,6 +1,8 @@
 // What the readers of a target's JSON share. Not installed.
 #pragma once
 
+#include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "bitwright/base/text.h"
@@ -9,6 +11,24 @@
 namespace bitwright::target_file {
 
 using Json = nlohmann::ordered_json;
+
+/// Whether T holds the numbers in `value` as they are. The library would cut 7.5 to 7, and wrap 2^32 round to 0.
+template <class T>
+bool fits(const Json& value) {
+  if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>) {
+    const auto number = value.get<double>();
+    return std::abs(number) < static_cast<double>(std::numeric_limits<T>::max()) &&
+           (std::is_floating_point_v<T> || number == std::trunc(number));
+  } else if constexpr (requires { typename T::first_type; }) {
+    return fits<typename T::first_type>(value.at(0)) && fits<typename T::second_type>(value.at(1));
+  } else if constexpr (requires { typename T::mapped_type; }) {
+    return std::all_of(value.begin(), value.end(), fits<typename T::mapped_type>);
+  } else if constexpr (requires(T list) { list.emplace_back(); } && !std::is_same_v<T, Json>) {
+    return std::all_of(value.begin(), value.end(), fits<typename T::value_type>);
+  } else {
+    return true;
+  }
+}
 
 /// One JSON object, which remembers the keys that were asked for so that it can refuse the others.
 class Fields {
@@ -25,10 +45,13 @@ class Fields {
   template <class T>
   T get(const std::string& key, T otherwise = {}) {
     const Json* value = find(key);
+    if (value == nullptr) return otherwise;
+    const auto refusal = [&] { return error("'{}' of {} cannot be {:.200}", key, where_, value->dump()); };
     try {
-      return value != nullptr ? value->get<T>() : otherwise;
+      if (!fits<T>(*value)) throw refusal();
+      return value->get<T>();
     } catch (const Json::exception&) {
-      throw error("'{}' of {} cannot be {}", key, where_, value->dump());
+      throw refusal();
     }
   }
 

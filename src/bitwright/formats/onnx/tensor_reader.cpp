@@ -51,6 +51,9 @@ uint64_t number_in(const onnx::StringStringEntryProto& entry) {
 }  // namespace
 
 Tensor TensorReader::take(onnx::TensorProto& proto) {
+  if (proto.data_type() <= onnx::TensorProto::UNDEFINED) {
+    throw error("the tensor '{}' has no element type; export the model again", proto.name());
+  }
   const DType dtype = dtype_of_onnx(proto.data_type());
   if (dtype == DType::Unknown) {
     embed(proto);

@@ -7,6 +7,7 @@
 #include "bitwright/formats/tflite/op_options.h"
 #include "bitwright/formats/tflite/op_versions.h"
 #include "bitwright/formats/tflite/tensors.h"
+#include "bitwright/formats/tflite/traits.h"
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
 
@@ -56,6 +57,16 @@ void require_no_recursion(const Graph& graph) {
   }
 }
 
+/// Later stages take it for granted that a layer, a clamp or a move has data to read and a result.
+void require_operands(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    const Traits own = traits(graph, node);
+    if (own.kind == OpKind::Other) continue;
+    if (node.outputs.empty() || node.outputs[0] == kNone) throw error("it is damaged: a {} has no output", node.op);
+    if (node.input(own.find(Role::Data)) == kNone) throw error("it is damaged: a {} has no input", node.op);
+  }
+}
+
 class Reader {
  public:
   Reader(const Bytes& file, const Schema& schema)
@@ -76,6 +87,7 @@ class Reader {
     for (Record& subgraph : subgraphs) read_subgraph(std::move(subgraph));
     name_values();
     require_no_recursion(graph_);
+    require_operands(graph_);
     graph_ = sorted(std::move(graph_));
 
     read_signatures(model);
