@@ -1,3 +1,4 @@
+import os
 import signal
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 
 # A shell starts background jobs with Ctrl-C ignored, and the tests that send it would wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Importing onnxruntime, as the tests do, would start its telemetry.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture
