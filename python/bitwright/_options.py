@@ -18,6 +18,7 @@ class DataOptions(TypedDict, total=False):
     samples: int
     seed: int
     threads: int
+    device: str
     resize: int | str | Sequence[int]
     crop: int | str | Sequence[int]
     letterbox: bool
@@ -65,6 +66,7 @@ class CalibrateOptions(DataOptions, total=False):
     output_type: str | Sequence[str] | Mapping[str, str]
     input_shape: str | Sequence[str] | Mapping[str, str | Sequence[int]]
     outputs: str | Sequence[str]
+    ray: str
 
 
 class QuantizeOptions(CalibrateOptions, BudgetOptions, total=False):

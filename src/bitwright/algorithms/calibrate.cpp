@@ -20,8 +20,11 @@ struct Seen {
 
 class Calibration {
  public:
-  Calibration(const Graph& view, const Samples& samples, const Needs& needs, const Workers& workers)
-      : samples_(samples), workers_(workers), stats_{.samples = samples.count} {
+  Calibration(const Graph& view, const Samples& samples, const Needs& needs, const Workers& workers, Part part)
+      : samples_(samples),
+        workers_(workers),
+        part_{part.first, std::max(part.total, samples.count)},
+        stats_{.samples = samples.count} {
     for (const auto& [name, need] : needs) {
       stats_.values[name];
       for (const auto& [key, window] : need.patches) stats_.patches[key] = Moments(window.groups, window.width());
@@ -34,9 +37,9 @@ class Calibration {
     batch_ = batch_size(needs);
   }
 
-  Stats run(const Graph& view) {
+  Stats run(const Graph& view, Device device) {
     if (probes_.empty()) return std::move(stats_);
-    SessionOptions options;
+    SessionOptions options{.device = device};
     for (const Probe& probe : probes_) options.probes.push_back(probe.value);
     workers_.poll();
     const Session session(view, options);
@@ -84,7 +87,7 @@ class Calibration {
 
   /// How many patches to take from each sample. Wide ones cost more, and come from smaller images.
   int64_t patches_per_sample(const Window& window) const {
-    const auto count = static_cast<int64_t>(samples_.count);
+    const auto count = static_cast<int64_t>(part_.total);
     // A depthwise layer's patches are long, but each group's nine weights need few of them.
     if (window.groups > 1 && window.width() <= 64) return std::max<int64_t>(64, 8192 / count);
     if (window.kernel.empty()) return std::max<int64_t>(32, 8192 / count);
@@ -117,7 +120,8 @@ class Calibration {
       const int64_t wanted = patches_per_sample(window);
       const bool full = std::ssize(rows) >= wanted * window.groups * window.width();
       if (!extent.has_infinity && !full) {
-        append_patches(window, probed.shape, probed.values, wanted, sample * layers_.size() + layer, rows);
+        const uint64_t seed = (part_.first + sample) * layers_.size() + layer;
+        append_patches(window, probed.shape, probed.values, wanted, seed, rows);
       }
     }
   }
@@ -166,6 +170,7 @@ class Calibration {
 
   const Samples& samples_;
   const Workers& workers_;
+  Part part_;
   Stats stats_;
   size_t batch_ = 1;
   std::vector<Probe> probes_;
@@ -186,8 +191,9 @@ std::vector<ValueId> computed_values(const Graph& view, const std::function<bool
   return values;
 }
 
-Stats calibrate(const Graph& view, const Samples& samples, const Needs& needs, const Workers& workers) {
-  return Calibration(view, samples, needs, workers).run(view);
+Stats calibrate(const Graph& view, const Samples& samples, const Needs& needs, const Workers& workers, Device device,
+                Part part) {
+  return Calibration(view, samples, needs, workers, part).run(view, device);
 }
 
 }  // namespace bitwright

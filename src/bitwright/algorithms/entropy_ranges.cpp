@@ -14,9 +14,10 @@ namespace {
 using Histograms = std::map<std::string, LinearHistogram>;
 
 void count_samples(Histograms& histograms, const Graph& view, const Stats& stats, const Samples& samples,
-                   const Workers& workers) {
+                   const Workers& workers, Device device) {
   const SessionOptions options{
-      .probes = computed_values(view, [&](const std::string& name) { return histograms.contains(name); })};
+      .probes = computed_values(view, [&](const std::string& name) { return histograms.contains(name); }),
+      .device = device};
   if (options.probes.empty()) return;
   const Session session(view, options);
   std::vector<float> first(options.probes.size());
@@ -52,7 +53,7 @@ Range range_of(const LinearHistogram& histogram, Range whole, const Scheme& sche
 }  // namespace
 
 std::vector<Range> entropy_ranges(const Graph& graph, const Format& format, const Plan& plan, const Stats& stats,
-                                  const Samples& samples, const Workers& workers) {
+                                  const Samples& samples, const Workers& workers, Device device) {
   Histograms histograms;
   for (const ValueId id : observed_values(graph, plan)) {
     const ValueStats& seen = stats.values.at(graph.values[id].name);
@@ -62,7 +63,7 @@ std::vector<Range> entropy_ranges(const Graph& graph, const Format& format, cons
     own = LinearHistogram::spanning(0, seen.range.magnitude());
     own.add(seen.histogram, seen.count);
   }
-  if (samples.count > 0) count_samples(histograms, format.to_onnx(graph), stats, samples, workers);
+  if (samples.count > 0) count_samples(histograms, format.to_onnx(graph), stats, samples, workers, device);
 
   std::vector<Range> ranges(plan.quantizers.size());
   workers.for_each("choosing ranges", ranges.size(), [&](size_t id) {

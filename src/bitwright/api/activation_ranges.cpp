@@ -86,8 +86,9 @@ void ActivationRanges::finish(Planned& planned, const Samples& samples, Report& 
   if (saves || recipe.ranges == "entropy") {
     std::ranges::copy(dead_values(graph, plan, planned.stats), std::back_inserter(report.warnings));
     const std::vector<Range> found =
-        recipe.ranges == "entropy" ? entropy_ranges(graph, job_.format(), plan, planned.stats, samples, job_.workers)
-                                   : observed_ranges(plan, graph, planned.stats, range_method(recipe));
+        recipe.ranges == "entropy"
+            ? entropy_ranges(graph, job_.format(), plan, planned.stats, samples, job_.workers, job_.device)
+            : observed_ranges(plan, graph, planned.stats, range_method(recipe));
     pin_ranges(plan, graph, found);
     std::ranges::transform(ranges, found, ranges.begin(), &Range::hull);
   }

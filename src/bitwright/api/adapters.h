@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "bitwright/api/cluster.h"
 #include "bitwright/data/hdf5.h"
 #include "bitwright/data/tokenizer.h"
 #include "bitwright/runtime/runner.h"
@@ -17,6 +18,8 @@ struct Adapters {
   TokenizerOpener tokenizer = nullptr;
   /// Loads an .onnx file, which must outlive the runner. Null if OpenVINO is not installed.
   std::shared_ptr<const Runner> (*openvino)(const Path& file, const std::string& name) = nullptr;
+  /// Joins a cluster. Each task takes `threads` cores, or for 0 all that a node has, and with `gpu` a GPU.
+  std::shared_ptr<const Cluster> (*ray)(const std::string& address, int threads, bool gpu) = nullptr;
 };
 
 /// Call it before any command.

@@ -17,7 +17,7 @@ double quality_db(const OutputReport& output) {
 
 Examiner::Examiner(const Job& job, const Scoring& scoring, const Samples& samples, const Samples& fitted,
                    double least_slice_db)
-    : job_(job), budget_(job.recipe, scoring, job.model, true), least_slice_db_(least_slice_db) {
+    : job_(job), budget_(job.recipe, scoring, job.model, true), terms_{scoring, samples, fitted, least_slice_db} {
   if (samples.count == 0 || job.recipe.no_check) return;
   const LoadedModel original = load(job.model, job.original());
   reference_.emplace(original, samples).record(job.original(), job.workers);
@@ -36,8 +36,8 @@ Standing Examiner::examine(const Graph& lowered) const {
       budget_.measure(written, load_result(job_, written), *reference_, job_.workers, fitted_ ? &*fitted_ : nullptr);
   for (const OutputReport& output : standing.outputs) {
     const double quality = quality_db(output);
-    standing.excess = std::max(standing.excess, std::pow(10, (least_slice_db_ - quality) / 10));
-    if (quality >= least_slice_db_) continue;
+    standing.excess = std::max(standing.excess, std::pow(10, (terms_.least_slice_db - quality) / 10));
+    if (quality >= terms_.least_slice_db) continue;
     standing.misses.push_back(fmt::format("'{}'{} keeps only {:.1f} dB", output.name, output.worst_slice, quality));
   }
   return standing;

@@ -8,17 +8,26 @@ namespace bitwright {
 
 class Examiner {
  public:
+  /// What it was made with.
+  struct Terms {
+    Scoring scoring;
+    Samples samples;
+    Samples fitted;
+    double least_slice_db = 0;
+  };
+
   /// No output or slice of a result may have less than `least_slice_db`, whatever the budgets allow. `fitted` are
   /// those that calibrate, and may be none.
   Examiner(const Job& job, const Scoring& scoring, const Samples& samples, const Samples& fitted,
            double least_slice_db);
 
   Standing examine(const Graph& lowered) const;
+  const Terms& terms() const { return terms_; }
 
  private:
   const Job& job_;
   Budget budget_;
-  double least_slice_db_;
+  Terms terms_;
   std::optional<Reference> reference_;  ///< Absent if nothing is run.
   std::optional<Reference> fitted_;
 };

@@ -119,6 +119,8 @@ Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor&
   job.report.target = job.target.name;
   job.report.precision = job.target.precision(job.recipe.precision).name;
   job.report.size_before = job.model.stored.size;
+  job.device = device_for(recipe);
+  job.cluster = cluster_for(recipe, job.device);
   return job;
 }
 

@@ -13,9 +13,11 @@ struct Job {
   OpenModel model;          ///< With the recipe's input shapes and outputs.
   std::vector<Path> files;  ///< The model's own, which nothing may replace.
   Target target;
-  Report report;         ///< Stages add their notes and warnings as they go.
-  Recipe replay;         ///< The user's recipe, to which a search adds what it chose.
-  bool learned = false;  ///< The model has scales of its own, which are kept.
+  Report report;                           ///< Stages add their notes and warnings as they go.
+  Recipe replay;                           ///< The user's recipe, to which a search adds what it chose.
+  bool learned = false;                    ///< The model has scales of its own, which are kept.
+  Device device = Device::Cpu;             ///< Of calibration.
+  std::shared_ptr<const Cluster> cluster;  ///< Null on one machine.
 
   const Format& format() const { return *model.format; }
   const Graph& original() const { return model.stored.graph; }

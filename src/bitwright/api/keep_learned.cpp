@@ -1,8 +1,8 @@
 #include "bitwright/api/keep_learned.h"
 
-#include "bitwright/algorithms/calibrate.h"
 #include "bitwright/algorithms/feedback.h"
 #include "bitwright/algorithms/round_weights.h"
+#include "bitwright/api/calibration.h"
 #include "bitwright/api/check.h"
 #include "bitwright/api/learned_job.h"
 #include "bitwright/api/spell_roundings.h"
@@ -91,7 +91,7 @@ class GapPlanner {
     needs = unmet(std::move(needs), stats);
     if (!needs.empty()) {
       const Graph view = job_.format().to_onnx(roundings_as_clamps(graph_, job_.target));
-      Stats seen = calibrate(view, samples_, needs, job_.workers);
+      Stats seen = calibrate(job_, view, samples_, needs);
       seen.values.merge(stats.values);
       stats = std::move(seen);
     }

@@ -20,8 +20,8 @@ Adapters adapters;
 /// ONNX Runtime's integer kernels saturate on some CPUs where the model's own runtime does not, so none is used.
 class Simulation final : public Runner {
  public:
-  Simulation(const Graph& onnx, const std::string& name, std::string remark)
-      : session_(onnx, {.integer_kernels = false}, name), remark_(std::move(remark)) {}
+  Simulation(const Graph& onnx, const std::string& name, std::string remark, Device device = Device::Cpu)
+      : session_(onnx, {.integer_kernels = false, .device = device}, name), remark_(std::move(remark)) {}
 
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const override { return session_.run(inputs); }
   std::string runtime() const override { return "simulated on " + session_.runtime() + remark_; }
@@ -96,6 +96,12 @@ std::vector<std::string> onnx_obstacles(const Graph& graph) {
   return lines;
 }
 
+LoadedModel with_ports(const OpenModel& model, const Graph& typed, std::shared_ptr<const Runner> runner) {
+  LoadedModel loaded{.name = model.name, .runner = std::move(runner), .inputs = input_values(typed)};
+  for (const ValueId id : typed.main().outputs) loaded.outputs.push_back(typed.values[id]);
+  return loaded;
+}
+
 }  // namespace
 
 void use_adapters(const Adapters& given) {
@@ -128,9 +134,32 @@ Graph whole_onnx_view(const OpenModel& model, std::string_view failure, const Ta
 LoadedModel load(const OpenModel& model, const Graph& typed) { return load(model, typed, {}); }
 
 LoadedModel load(const OpenModel& model, const Graph& typed, const Target& target) {
-  LoadedModel loaded{.name = model.name, .runner = runner_for(model, target.runtime), .inputs = input_values(typed)};
-  for (const ValueId id : typed.main().outputs) loaded.outputs.push_back(typed.values[id]);
-  return loaded;
+  return with_ports(model, typed, runner_for(model, target.runtime));
+}
+
+LoadedModel load_on(Device device, const OpenModel& model, const Graph& typed) {
+  if (device == Device::Cpu) return load(model, typed);
+  if (model.format == &onnx_format::format()) {
+    const SessionOptions options{.device = device};
+    return with_ports(model, typed, std::make_shared<Session>(model.stored.graph, options, model.name));
+  }
+  const Graph view = whole_onnx_view(model, "cannot run on a GPU");
+  return with_ports(model, typed, std::make_shared<Simulation>(view, model.name, "", device));
+}
+
+Device device_for(const Recipe& recipe) {
+  const Device device = lower_case(trim(recipe.device)) == "cuda" ? Device::Cuda : Device::Cpu;
+  require_device(device);
+  return device;
+}
+
+std::shared_ptr<const Cluster> cluster_for(const Recipe& recipe, Device device) {
+  if (recipe.ray.empty()) return nullptr;
+  if (adapters.ray == nullptr) {
+    throw error(
+        "--ray needs the Python package of bitwright, with Ray; run pip install 'bitwright[ray]', and use its command");
+  }
+  return adapters.ray(recipe.ray, static_cast<int>(recipe.threads), device == Device::Cuda);
 }
 
 bool is_on_openvino(const LoadedModel& loaded) { return loaded.runner->runtime().starts_with("OpenVINO"); }

@@ -27,7 +27,10 @@ class Mixer {
  public:
   /// Plans and calibrates.
   Mixer(Job& job, const SampleSplit& samples);
+  /// With the draft of another, for the same job and samples.
+  Mixer(Job& job, const SampleSplit& samples, Planned draft) : job_(job), samples_(samples), draft_(std::move(draft)) {}
 
+  const SampleSplit& samples() const { return samples_; }
   /// What the mixes are laid over.
   const Planned& draft() const { return draft_; }
 

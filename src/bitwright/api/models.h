@@ -2,9 +2,11 @@
 #pragma once
 
 #include "bitwright/algorithms/compare.h"
+#include "bitwright/api/cluster.h"
 #include "bitwright/api/commands.h"
 #include "bitwright/plan/format.h"
 #include "bitwright/plan/target.h"
+#include "bitwright/runtime/device.h"
 
 namespace bitwright {
 
@@ -47,6 +49,13 @@ LoadedModel load(const OpenModel& model, const Graph& typed);
 LoadedModel load(const OpenModel& model, const Graph& typed, const Target& target);
 /// Whether that found the runtime.
 bool is_on_openvino(const LoadedModel& loaded);
+/// As load(), but a GPU only has ONNX Runtime, so other formats are simulated there.
+LoadedModel load_on(Device device, const OpenModel& model, const Graph& typed);
+
+/// The recipe's. Throws if no model can run there.
+Device device_for(const Recipe& recipe);
+/// The recipe's, or null if it names none. Throws if it cannot be joined.
+std::shared_ptr<const Cluster> cluster_for(const Recipe& recipe, Device device);
 
 PortReport describe_port(const Value& value);
 std::vector<PortReport> quantized_ports(const Graph& typed);

@@ -75,6 +75,14 @@ std::string file_name_problem(std::string_view text) {
                 "give a file name without a folder; the file is put beside the model");
 }
 
+/// Ray takes more, such as "local" to start a cluster of its own, which would call out to other addresses.
+std::string address_problem(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  const bool has_port = colon != std::string_view::npos && colon > 0 && is_sizes(text.substr(colon + 1), 1, 65535);
+  return unless(text == "auto" || (has_port && text.find('/') == std::string_view::npos),
+                "write the HOST:PORT that 'ray start --head' printed, or auto");
+}
+
 std::string report_problem(std::string_view text) {
   return unless(suffix_of(text) == ".html" || suffix_of(text) == ".json", "name an .html or a .json file");
 }
@@ -185,6 +193,10 @@ std::vector<Option> make_options() {
        .field = field<&Recipe::seed>, .commands = kReadsData},
       {.name = "threads", .hint = "N", .help = "Default: one per core",
        .field = field<&Recipe::threads>, .commands = kReadsData, .problem = thread_count, .saved = false},
+      {.name = "device", .hint = "NAME", .help = "Where to calibrate, run and compare; cuda needs onnxruntime-gpu",
+       .field = field<&Recipe::device>, .commands = kReadsData, .form = Word, .choices = {"cpu", "cuda"}, .saved = false},
+      {.name = "ray", .hint = "ADDRESS", .help = "Calibrate and search on the Ray cluster at HOST:PORT, or auto",
+       .field = field<&Recipe::ray>, .commands = Quantize | Calibrate, .problem = address_problem, .saved = false},
 
       {.name = "min_snr", .hint = "DB", .help = "Budget: the least signal-to-noise ratio of any output",
        .field = field<&Recipe::min_snr>, .commands = Quantize | Compare, .problem = finite, .saved = false},

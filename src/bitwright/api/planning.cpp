@@ -1,9 +1,9 @@
 #include "bitwright/api/planning.h"
 
-#include "bitwright/algorithms/calibrate.h"
 #include "bitwright/algorithms/choose_forms.h"
 #include "bitwright/algorithms/round_weights.h"
 #include "bitwright/api/activation_ranges.h"
+#include "bitwright/api/calibration.h"
 #include "bitwright/api/halves.h"
 #include "bitwright/api/recipe_names.h"
 #include "bitwright/base/random.h"
@@ -107,7 +107,7 @@ class Planner {
       throw error("{}: the range of '{}' is not known; give samples with --data, or choose --precision w8",
                   job_.model.name, needs.begin()->first);
     }
-    Stats seen = calibrate(job_.format().to_onnx(own_.graph), samples_, needs, job_.workers);
+    Stats seen = calibrate(job_, job_.format().to_onnx(own_.graph), samples_, needs);
     seen.values.merge(own_.stats.values);
     seen.patches.merge(own_.stats.patches);
     own_.stats = std::move(seen);

@@ -2,9 +2,9 @@
 #include "bitwright/api/quantize.h"
 #include "bitwright/api/keep_learned.h"
 
-#include "bitwright/algorithms/calibrate.h"
 #include "bitwright/api/activation_ranges.h"
 #include "bitwright/api/budgeted.h"
+#include "bitwright/api/calibration.h"
 #include "bitwright/api/check.h"
 #include "bitwright/api/checkpoints.h"
 #include "bitwright/api/model_folder.h"
@@ -82,6 +82,9 @@ Result quantized(Job& job, const SampleSplit& samples, const Scoring& scoring, c
       job.report = std::move(collapsed);
     }
   }
+  if (job.device == Device::Cuda) {
+    job.report.notes.emplace_back("the GPU only calibrates; the check and its speeds are the CPU's");
+  }
   conclude(job.report, recipe);
   if (!recipe.save_range_table.empty()) write_range_table(built.table, recipe.save_range_table);
   return Result(std::make_shared<Result::State>(
@@ -129,7 +132,7 @@ size_t calibrate(const Model& model, const Data& data, const Path& output, const
   // Every value is observed, so that the file serves any later choice of target, placement and ranges.
   const Graph graph = prepare(job);
   const Needs needs = all_needs(graph, job.format(), recipe.effort != "fast");
-  Stats stats = calibrate(job.format().to_onnx(graph), samples, needs, job.workers);
+  Stats stats = calibrate(job, job.format().to_onnx(graph), samples, needs);
   stats.model = fingerprint(job.original());
   write_stats(stats, output);
   return samples.count;

@@ -49,7 +49,9 @@ struct Recipe {
   int64_t samples = 0;                ///< A seeded draw of this many; 0 takes all, except of a long text.
   int64_t held_out = 0;               ///< How many of them judge the result; 0 for a share that suits the job.
   int64_t seed = 0;
-  int64_t threads = 0;  ///< 0 takes all cores.
+  int64_t threads = 0;         ///< 0 takes all cores.
+  std::string device = "cpu";  ///< Or "cuda": where calibration, run() and compare() compute.
+  std::string ray;             ///< HOST:PORT of a Ray cluster, or "auto". Only the Python package can reach one.
 
   /// Budgets. quantize() and train() search for the cheapest mix that meets them, and compare() holds a model to them.
   std::optional<double> min_snr;

@@ -1,9 +1,9 @@
 #include "bitwright/api/refine.h"
 
-#include "bitwright/algorithms/calibrate.h"
 #include "bitwright/algorithms/correct_biases.h"
 #include "bitwright/algorithms/learn_rounding.h"
 #include "bitwright/algorithms/round_weights.h"
+#include "bitwright/api/calibration.h"
 #include "bitwright/api/contest.h"
 #include "bitwright/api/planning.h"
 #include "bitwright/base/error.h"
@@ -43,7 +43,7 @@ void round_in_groups(Graph& rounded, Plan& fitted, const Job& job, const Graph& 
     stats.patches.clear();
     const Needs needs = moment_needs(graph, job.format(), fitted);
     if (needs.empty() || seen.count == 0) break;
-    stats.patches = calibrate(job.format().to_onnx(graph), seen, needs, job.workers).patches;
+    stats.patches = calibrate(job, job.format().to_onnx(graph), seen, needs).patches;
   } while (!stats.patches.empty());
   round_weights(rounded, fitted, job.format(), job.workers);
 }

@@ -57,7 +57,7 @@ NamedArrays run_open(const OpenModel& open, const Data& data, const Recipe& reci
   validate(recipe);
   const Workers workers(static_cast<int>(recipe.threads), monitor);
   const OpenModel cut = with_interface(open, recipe);
-  const LoadedModel model = load(cut, cut.format->lift(cut.stored.graph));
+  const LoadedModel model = load_on(device_for(recipe), cut, cut.format->lift(cut.stored.graph));
   const Samples samples = required_samples(data, cut, model, recipe, workers, Purpose::Outputs);
   remarks = {samples.notes, samples.warnings};
 
@@ -127,8 +127,9 @@ Report compare(const Model& reference, const Model& other, const Data& data, con
   require_reportable(recipe, second.stored.files);
   first = with_interface(std::move(first), recipe);  // A recipe may have cut the other model, or fixed its shapes.
   const Graph typed = second.format->lift(second.stored.graph);
-  const LoadedModel before = load(first, first.format->lift(first.stored.graph));
-  const LoadedModel after = load(second, typed);
+  const Device device = device_for(recipe);
+  const LoadedModel before = load_on(device, first, first.format->lift(first.stored.graph));
+  const LoadedModel after = load_on(device, second, typed);
   Samples all = required_samples(data, first, before, for_labels(recipe, task.labels), workers, Purpose::Statistics);
   const Scoring scoring{read_labels(first, task.labels, all, all.notes, workers), task.metric};
   const InputSurvey survey(first);

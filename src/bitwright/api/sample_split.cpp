@@ -44,6 +44,15 @@ SampleSplit::SampleSplit(const Job& job, Samples data, const Data& eval_data, Sh
   calibration_ = training_.count > shares.calibration ? a_few(job, training_, shares.calibration) : training_;
 }
 
+SampleSplit SampleSplit::of_parts(const Job& job, Samples calibration, Samples evaluation) {
+  SampleSplit split(job, Data(), Data());
+  split.count_ = calibration.count + evaluation.count;
+  split.training_ = split.calibration_ = std::move(calibration);
+  split.validation_ = split.evaluation_ = std::move(evaluation);
+  split.held_out_ = true;
+  return split;
+}
+
 void SampleSplit::hold_out(size_t wanted, uint64_t seed) {
   const size_t count = training_.count;
   if (count < kLeastToSplit) {

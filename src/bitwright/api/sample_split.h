@@ -19,6 +19,8 @@ class SampleSplit {
   /// result is checked. Fewer than 16 samples all calibrate, and all judge. Of a stream, the last eighth is kept out.
   SampleSplit(const Job& job, const Data& data, const Data& eval_data);
   SampleSplit(const Job& job, Samples data, const Data& eval_data, Shares shares);
+  /// Two sets that are apart already.
+  static SampleSplit of_parts(const Job& job, Samples calibration, Samples evaluation);
 
   /// All of the data that is not kept out. Those that calibrate are drawn from it.
   const Samples& training() const { return training_; }

@@ -2,6 +2,7 @@
 
 #include "bitwright/algorithms/calibrate.h"
 #include "bitwright/algorithms/sensitivity.h"
+#include "bitwright/api/trials.h"
 #include "bitwright/base/text.h"
 #include "bitwright/plan/ascent.h"
 #include "bitwright/plan/halves.h"
@@ -59,7 +60,11 @@ class Search {
     start = {};
     ascent_ = ascend(model_, prices(standing));
     record(0, std::move(first), standing);
-    if (!standing.too_large) aim_ == Aim::Finest ? fill_size() : close_in();
+    if (aim_ == Aim::Cheapest && job_.cluster && !standing.too_large && !standing.misses.empty()) {
+      close_in_on_cluster();
+    } else if (!standing.too_large) {
+      aim_ == Aim::Finest ? fill_size() : close_in();
+    }
     if (best_point_ > 0 && best_.standing.misses.empty() && !standing.misses.empty() && has_budget(job_.recipe)) {
       best_.standing.notes.push_back("with nothing raised, " + standing.misses[0]);
     }
@@ -67,6 +72,9 @@ class Search {
   }
 
  private:
+  using Rank = std::tuple<bool, bool, double>;
+  static constexpr double kCloseCost = 1.03;
+
   void keep_activations() {
     for (Site& site : model_.sites) {
       const Rung own = site.rungs[0];
@@ -102,15 +110,26 @@ class Search {
     return standing;
   }
 
-  void record(size_t step, Built built, const Standing& standing) {
-    SearchPoint& point =
-        points_.emplace_back(SearchPoint{.cost = ascent_.steps[step].time, .raised = to_rules(built.mix, graph_)});
+  SearchPoint point_at(size_t step, const Standing& standing) const {
+    SearchPoint point{.cost = ascent_.steps[step].time, .raised = to_rules(mix_at(step), graph_)};
+    describe(point, standing);
+    return point;
+  }
+
+  /// Lower is better.
+  Rank rank_of(size_t step, const Standing& standing) const {
+    SearchPoint point;
     describe(point, standing);
     const double position = static_cast<double>(step) * (aim_ == Aim::Finest ? -1 : 1);
     // The excess counts a margin too, by which a mix that measured worse could be told as the closest.
     const bool by_snr = job_.recipe.min_snr && !job_.recipe.max_flips && !job_.recipe.max_drop && point.snr_db;
     const double miss = by_snr ? -*point.snr_db : standing.excess;
-    const auto rank = std::tuple(standing.too_large, !point.met, point.met ? position : miss);
+    return {standing.too_large, !point.met, point.met ? position : miss};
+  }
+
+  void record(size_t step, Built built, const Standing& standing) {
+    points_.push_back(point_at(step, standing));
+    const Rank rank = rank_of(step, standing);
     if (points_.size() > 1 && rank >= best_rank_) return;
     best_rank_ = rank;
     best_point_ = points_.size() - 1;
@@ -134,7 +153,6 @@ class Search {
   /// Each trial corrects the prediction for the next. `low` has missed the budget, and `high` has met it, is too large
   /// or lies past the end.
   void close_in() {
-    constexpr double kCloseCost = 1.03;
     constexpr double kCloseExcess = 0.85;
     const std::vector<Ascent::Step>& steps = ascent_.steps;
     if (best_.standing.misses.empty()) return;
@@ -161,6 +179,51 @@ class Search {
         std::tie(low, low_excess) = std::pair(step, standing.excess);
       }
     }
+  }
+
+  /// Rounds of evenly spaced steps, side by side, with `low` and `high` as in close_in(). They do not depend on the
+  /// size of the cluster, so neither does the result.
+  std::map<size_t, Standing> try_in_rounds() const {
+    constexpr size_t kWidth = 8;
+    constexpr size_t kEnoughRounds = 2;
+    const ClusterTrials trials(job_, mixer_, examiner_);
+    const std::vector<Ascent::Step>& steps = ascent_.steps;
+    std::map<size_t, Standing> tried;
+    size_t low = 0;
+    size_t high = steps.size();
+    for (size_t round = 0; high - low > 1; ++round) {
+      const bool met = tried.contains(high) && tried.at(high).misses.empty();
+      if (met && (round >= kEnoughRounds || steps[high].cost < kCloseCost * steps[low].cost)) break;
+      const size_t open = high - low - 1;
+      const size_t count = std::min(kWidth, open);
+      std::vector<size_t> chosen;
+      std::vector<Mix> mixes;
+      for (size_t i = 1; i <= count; ++i) mixes.push_back(mix_at(chosen.emplace_back(low + open * i / count)));
+      const std::vector<Standing> standings = trials.examine(mixes);
+      for (size_t i = 0; i < count; ++i) {
+        tried[chosen[i]] = standings[i];
+        if (chosen[i] < high) (standings[i].too_large || standings[i].misses.empty() ? high : low) = chosen[i];
+      }
+    }
+    return tried;
+  }
+
+  /// Workers only say how a mix stands, so the best is built again here.
+  void close_in_on_cluster() {
+    if (examiner_.terms().scoring.metric) {
+      close_in();
+      best_.standing.notes.emplace_back("a metric is called in this process, so Ray only calibrated");
+      return;
+    }
+    if (ascent_.steps.size() < 2) return;
+    const std::map<size_t, Standing> tried = try_in_rounds();
+    const auto rank = [&](const auto& trial) { return rank_of(trial.first, trial.second); };
+    const auto& [best, standing] = *std::ranges::min_element(tried, {}, rank);
+    for (const auto& [step, own] : tried) {
+      if (step != best) points_.push_back(point_at(step, own));
+    }
+    // A mix at the very edge of the budget may miss it on this machine's CPU.
+    if (!try_step(best).misses.empty() && standing.misses.empty()) close_in();
   }
 
   /// After the first, once one has met the budget.
@@ -221,7 +284,7 @@ class Search {
   std::vector<SearchPoint> points_;
   Found best_;
   size_t best_point_ = 0;
-  std::tuple<bool, bool, double> best_rank_;
+  Rank best_rank_;
 };
 
 }  // namespace

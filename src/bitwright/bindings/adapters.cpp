@@ -107,10 +107,78 @@ Tokenizer load_tokenizer(const std::string& name) {
   });
 }
 
+/// As NumPy arrays that share the bytes, which Ray stores and hands on without pickling a copy.
+nb::list from_parcel(const std::vector<Bytes>& parcel) {
+  nb::list arrays;
+  for (const Bytes& part : parcel) {
+    const nb::capsule owner(new Bytes(part), [](void* held) noexcept { delete static_cast<Bytes*>(held); });
+    arrays.append(nb::ndarray<nb::numpy, const uint8_t, nb::ndim<1>>(part.view.data(), {part.view.size()}, owner));
+  }
+  return arrays;
+}
+
+std::vector<Bytes> to_parcel(nb::handle arrays) {
+  std::vector<Bytes> parcel;
+  for (const nb::handle array : arrays) parcel.push_back(to_bytes(array));
+  return parcel;
+}
+
+class RayCluster final : public Cluster {
+ public:
+  explicit RayCluster(nb::object cluster) : cluster_(shared(std::move(cluster))) {}
+
+  size_t slots() const override {
+    return in_python([&] { return nb::cast<size_t>(cluster_->attr("slots")); });
+  }
+
+  Ticket store(const std::vector<Bytes>& parcel) const override {
+    return in_python([&] { return shared(cluster_->attr("store")(from_parcel(parcel))); });
+  }
+
+  Ticket start(const std::vector<Ticket>& parcels) const override {
+    return in_python([&] {
+      nb::list stored;
+      for (const Ticket& ticket : parcels) stored.append(object_of(ticket));
+      return shared(cluster_->attr("start")(stored));
+    });
+  }
+
+  std::optional<std::vector<Bytes>> result(const Ticket& task) const override {
+    return in_python([&] {
+      const nb::object arrays = object_of(task).attr("result")();
+      return arrays.is_none() ? std::nullopt : std::optional(to_parcel(arrays));
+    });
+  }
+
+ private:
+  static const nb::object& object_of(const Ticket& ticket) { return *static_cast<const nb::object*>(ticket.get()); }
+
+  std::shared_ptr<const nb::object> cluster_;
+};
+
+std::shared_ptr<const Cluster> join_ray(const std::string& address, int threads, bool gpu) {
+  return in_python([&] {
+    const nb::object type = nb::module_::import_("bitwright._ray").attr("Cluster");
+    return std::make_shared<RayCluster>(type(decoded(address), threads, gpu));
+  });
+}
+
+/// Ray cancels a task as Ctrl-C would.
+nb::list call_serve(const nb::list& given, int threads) {
+  std::vector<std::vector<Bytes>> parcels;
+  for (const nb::handle arrays : given) parcels.push_back(to_parcel(arrays));
+  return from_parcel(Call(true).run([&](const Monitor& monitor) { return serve(parcels, Workers(threads, monitor)); }));
+}
+
 }  // namespace
 
-void add_adapters() {
-  use_adapters({.litert = load_litert, .hdf5 = open_hdf5, .tokenizer = load_tokenizer, .openvino = load_openvino});
+void add_adapters(nb::module_& module) {
+  use_adapters({.litert = load_litert,
+                .hdf5 = open_hdf5,
+                .tokenizer = load_tokenizer,
+                .openvino = load_openvino,
+                .ray = join_ray});
+  module.def("serve", &call_serve);
 }
 
 }  // namespace bitwright::python

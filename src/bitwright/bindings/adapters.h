@@ -1,8 +1,11 @@
 #pragma once
 
+#include <nanobind/nanobind.h>
+
 namespace bitwright::python {
 
 /// Hands the library the package's adapters, such as bitwright/_litert.py. None is imported until it is needed.
-void add_adapters();
+/// The module gets serve(), for Ray's workers.
+void add_adapters(nanobind::module_& module);
 
 }  // namespace bitwright::python

@@ -12,13 +12,6 @@ namespace {
 
 namespace nb = nanobind;
 
-/// Shares the buffer. The last owner takes the GIL to let go of it.
-Bytes to_bytes(nb::handle buffer) {
-  using Buffer = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-  const auto held = std::make_shared<const Buffer>(nb::cast<Buffer>(buffer));
-  return {std::as_bytes(std::span(held->data(), held->size())), held};
-}
-
 NamedArrays to_arrays(nb::handle list) {
   NamedArrays arrays;
   for (const nb::handle item : list) arrays.emplace_back(nb::cast<std::string>(item[0]), to_tensor(item));
@@ -26,6 +19,12 @@ NamedArrays to_arrays(nb::handle list) {
 }
 
 }  // namespace
+
+Bytes to_bytes(nb::handle buffer) {
+  using Buffer = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+  const auto held = std::make_shared<const Buffer>(nb::cast<Buffer>(buffer));
+  return {std::as_bytes(std::span(held->data(), held->size())), held};
+}
 
 Tensor to_tensor(nb::handle array) {
   return {dtype_named(nb::cast<std::string>(array[1])).value(), nb::cast<Shape>(array[2]), to_bytes(array[3])};

@@ -15,6 +15,9 @@ Model to_model(nanobind::handle model);
 /// A name in a file need not be UTF-8. As in a report's JSON, other bytes become U+FFFD.
 nanobind::str decoded(const std::string& name);
 
+/// Shares the buffer. The last owner takes the GIL to let go of it.
+Bytes to_bytes(nanobind::handle buffer);
+
 /// An array crosses as (name, type, shape, bytes); see bitwright/_data.py. The tensor shares Python's buffer.
 Tensor to_tensor(nanobind::handle array);
 nanobind::tuple to_python(const std::string& name, const Tensor& tensor);

@@ -156,7 +156,7 @@ void add_commands(nb::module_& module) {
 
 NB_MODULE(_native, module) {
   nanobind::register_exception_translator(&bitwright::python::translate);
-  bitwright::python::add_adapters();
+  bitwright::python::add_adapters(module);
   bitwright::python::add_reports(module);
   bitwright::python::add_commands(module);
   bitwright::python::add_nn();

@@ -43,14 +43,15 @@ Lines footprint_lines(const std::optional<Footprint>& footprint) {
 
 std::string time_text(double ms) { return fmt::format("{:.{}f} ms", ms, ms >= 10 ? 1 : ms >= 1 ? 2 : 3); }
 
-Lines speed_lines(const std::optional<Speed>& speed) {
+Lines speed_lines(const std::optional<Speed>& speed, std::string_view runtime) {
   if (!speed || speed->before_ms <= 0 || speed->after_ms <= 0) return {};
   const double ratio = speed->before_ms / speed->after_ms;
   std::string change = "about the same";
   if (ratio > 1.05) change = fmt::format("{:.1f}x faster", ratio);
   if (1 / ratio > 1.05) change = fmt::format("float is {:.1f}x faster", 1 / ratio);
-  return {fmt::format("{} -> {}, {} (this machine, one thread)", time_text(speed->before_ms),
-                      time_text(speed->after_ms), change)};
+  return {fmt::format(
+      "{} -> {}, {} ({})", time_text(speed->before_ms), time_text(speed->after_ms), change,
+      runtime.ends_with("CUDA") ? "this machine's GPU, with the copies to and from it" : "this machine, one thread")};
 }
 
 Lines output_cells(const OutputReport& output) {
@@ -222,7 +223,7 @@ std::string to_text(const Report& report) {
       section("Verdict", {verdict_line(report)}),
       section("Size", {size_line(report)}),
       section("Flash", footprint_lines(report.footprint)),
-      section("Speed", speed_lines(report.speed)),
+      section("Speed", speed_lines(report.speed, report.runtime)),
       section("Text", language_lines(report.language)),
       section("Decoding", decoding_lines(report.language)),
       section("Outputs", output_lines(report.outputs)),

@@ -15,6 +15,9 @@ const Ort::Env& onnxruntime_environment();
 /// "1.24.2".
 std::string onnxruntime_version();
 
+/// Puts ONNX Runtime's CUDA provider ahead of the CPU's. Throws an Ort::Exception if it cannot be loaded.
+void use_cuda(Ort::SessionOptions& options);
+
 /// The ops that with_probes() adds.
 OrtCustomOpDomain* probe_domain();
 /// Those of runtime/training_kernels.h.

@@ -39,6 +39,7 @@ Ort::SessionOptions runtime_options(const SessionOptions& options) {
   }
   if (!options.probes.empty()) result.Add(probe_domain());
   if (options.training) result.Add(training_domain());
+  if (options.device == Device::Cuda) use_cuda(result);
   return result;
 }
 
@@ -101,7 +102,8 @@ struct Session::State {
   State(const Path& file, const SessionOptions& options, std::string model_name)
       : name(std::move(model_name)),
         probed(!options.probes.empty() && !options.keeps_outputs),
-        copies(!options.training) {
+        copies(!options.training),
+        on_gpu(options.device == Device::Cuda) {
     trim_heap();
     try {
       session = Ort::Session(environment, file.c_str(), runtime_options(options));
@@ -131,6 +133,7 @@ struct Session::State {
   std::string name;
   bool probed;
   bool copies;
+  bool on_gpu;
   /// Loaded first, as even an empty session needs the library to be destroyed.
   const Ort::Env& environment = onnxruntime_environment();
   Ort::Session session{nullptr};
@@ -172,7 +175,9 @@ void Session::observe(const std::vector<Tensor>& inputs, const Observer& observe
   }
 }
 
-std::string Session::runtime() const { return "ONNX Runtime " + onnxruntime_version(); }
+std::string Session::runtime() const {
+  return "ONNX Runtime " + onnxruntime_version() + (state_->on_gpu ? " with CUDA" : "");
+}
 
 std::vector<Value> Session::outputs() const {
   std::vector<Value> values;

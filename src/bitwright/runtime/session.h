@@ -7,6 +7,7 @@
 
 #include "bitwright/base/files.h"
 #include "bitwright/ir/graph.h"
+#include "bitwright/runtime/device.h"
 #include "bitwright/runtime/runner.h"
 
 namespace bitwright {
@@ -42,6 +43,8 @@ struct SessionOptions {
   /// Offers the ops of runtime/training_kernels.h, and returns outputs in the runtime's own memory. A node must compute
   /// each of them.
   bool training = false;
+  /// Inputs, outputs and probes stay on the host, and the runtime copies to and from it.
+  Device device = Device::Cpu;
 };
 
 class Session final : public Runner {

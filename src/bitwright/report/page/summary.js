@@ -35,10 +35,11 @@ function footprintTile(footprint) {
   return footprint && tile("Flash", sizeText(footprint.flash), `peak activation memory ${sizeText(footprint.activations)}`);
 }
 
-function speedTile(speed) {
+function speedTile(speed, runtime) {
   if (!(speed?.before_ms > 0 && speed.after_ms > 0)) return null;
   const { before_ms: before, after_ms: after } = speed;
-  return tile("Speed on one thread", changeText(before, after, "faster", "slower"),
+  const title = runtime?.endsWith("CUDA") ? "Speed on the GPU" : "Speed on one thread";
+  return tile(title, changeText(before, after, "faster", "slower"),
               `${timeText(before)} → ${timeText(after)}`, after > 1.05 * before ? "warn" : "");
 }
 
@@ -75,8 +76,8 @@ function samplesTile(report) {
 }
 
 function summaryTiles(report) {
-  const { size, footprint, speed, outputs } = report;
-  return el("div.tiles", sizeTile(size), footprintTile(footprint), speedTile(speed), errorTile(outputs),
+  const { size, footprint, speed, runtime, outputs } = report;
+  return el("div.tiles", sizeTile(size), footprintTile(footprint), speedTile(speed, runtime), errorTile(outputs),
             languageTiles(report.language), samplesTile(report));
 }
 
