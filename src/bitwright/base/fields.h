@@ -2,14 +2,18 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdlib>
 #include <tuple>
 #include <utility>
 
 namespace bitwright {
 
+/// Converts to anything, and is never evaluated.
 struct AnyField {
   template <class T>
-  operator T() const;  // NOLINT(google-explicit-constructor)
+  operator T() const {  // NOLINT(google-explicit-constructor)
+    std::abort();
+  }
 };
 
 /// The most values that can initialise a T. Specialise it for a struct with constructors.
