@@ -117,8 +117,10 @@ def test_a_folder_of_raw_files(model, folder):
         lambda lines: "\ufeff" + "\r\n".join(lines) + "\r\n",
         lambda lines: "\n \n".join(f" {line}\t".replace(".x ", ".x\t ") for line in lines),
         lambda lines: "\n".join('"' + line.replace(" ", '" "') + '"' for line in lines),
+        "\r".join,
+        lambda lines: "\r\n".join(f"..\\data\\{line}" for line in lines),
     ],
-    ids=["plain", "windows", "blanks", "quoted"],
+    ids=["plain", "windows", "blanks", "quoted", "returns", "backslashes"],
 )
 def test_a_list_with_a_file_per_input(model, folder, spell):
     for i in range(COUNT):

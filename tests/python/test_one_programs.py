@@ -106,7 +106,7 @@ def test_flags_win_over_the_configuration_file(folder):
     assert (Circle(folder / "my model")["y"].dtype, Circle(folder / "q")["y"].dtype) == ("int16", "uint8")
     assert not Circle(folder / "q")["y"].min
 
-    (folder / "one.cfg").write_text("[one-quantize]\ngranulatiry=channel\n")
+    (folder / "one.cfg").write_text("[one-quantize]\rgranulatiry=channel\r")
     assert re.search("line 2.*'granularity'", run("one-quantize -C one.cfg", 255).stderr)
 
 

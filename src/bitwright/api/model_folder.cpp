@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "bitwright/base/text.h"
+#include "bitwright/plan/json_text.h"
 
 namespace bitwright {
 namespace {
@@ -49,22 +49,9 @@ std::vector<Path> files_in(const Path& folder) {
 }
 
 Json read_config(const Path& file) {
-  constexpr int kDeepest = 64;
-  constexpr size_t kLongest = 4'000'000;  // bytes; an ordered object finds its keys by searching
-  const Bytes bytes = map_file(file);
-  if (bytes.view.size() > kLongest) throw error("{}: it may hold at most {}", file.string(), size_text(kLongest));
-  const auto limit_depth = [&](int depth, Json::parse_event_t, const Json&) {
-    if (depth > kDeepest) throw error("{}: nested too deeply for a configuration", file.string());
-    return true;
-  };
-  try {
-    Json config = Json::parse(as_text(bytes), limit_depth);
-    if (!config.is_object()) throw error("{}: not a JSON object; restore the model's own file", file.string());
-    return config;
-  } catch (const Json::exception& failure) {
-    const std::string_view message = failure.what();
-    throw error("{}: not valid JSON: {:.200}", file.string(), message.substr(message.find(' ') + 1));
-  }
+  Json config = read_json(file);
+  if (!config.is_object()) throw error("{}: not a JSON object; restore the model's own file", file.string());
+  return config;
 }
 
 [[noreturn]] void refuse_pipeline(const Path& folder, const std::string& part) {

@@ -1,9 +1,8 @@
 #include "bitwright/api/recipe.h"
 
-#include <nlohmann/json.hpp>
-
 #include "bitwright/api/options.h"
 #include "bitwright/base/text.h"
+#include "bitwright/plan/json_text.h"
 
 namespace bitwright {
 namespace {
@@ -13,24 +12,6 @@ using Json = nlohmann::ordered_json;
 using Form = Option::Form;
 
 constexpr int kVersion = 1;
-constexpr int kDeepest = 8;
-constexpr size_t kLongest = 1'000'000;  // bytes; an ordered object finds its keys by searching
-
-Json parse_object(const std::string& text) {
-  if (text.size() > kLongest) throw usage_error("a recipe may hold at most {}", size_text(kLongest));
-  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > kDeepest) throw usage_error("nested too deeply for a recipe");
-    return true;
-  };
-  try {
-    Json object = Json::parse(text, limit_depth, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-    if (!object.is_object()) throw usage_error(R"(a recipe is a JSON object, such as {{"precision": "int8"}})");
-    return object;
-  } catch (const Json::exception& failure) {
-    const std::string_view message = failure.what();
-    throw usage_error("not valid JSON: {:.200}", message.substr(message.find(' ') + 1));
-  }
-}
 
 void check_version(const Json& version) {
   if (!version.is_number_integer() || version < 1) throw usage_error("'version' must be {}", kVersion);
@@ -82,7 +63,8 @@ void read_option(Recipe& recipe, const Option& option, const Json& value) {
 
 Recipe recipe_from_json(const std::string& text, const std::string& source, Recipe base) {
   try {
-    const Json object = parse_object(text);
+    const Json object = parse_json(text);
+    if (!object.is_object()) throw usage_error(R"(a recipe is a JSON object, such as {{"precision": "int8"}})");
     if (object.contains("version")) check_version(object["version"]);
     for (const auto& [key, value] : object.items()) {
       if (key != "version") read_option(base, option_named(key), value);

@@ -1,5 +1,6 @@
 #include "bitwright/api/recipe_file.h"
 
+#include "bitwright/base/plain_text.h"
 #include "bitwright/base/text.h"
 
 namespace bitwright {
@@ -26,7 +27,7 @@ std::vector<std::string*> relative_paths(Recipe& recipe) {
 }  // namespace
 
 Recipe read_recipe(const Path& file) {
-  Recipe recipe = recipe_from_json(read_text(file), file.string());
+  Recipe recipe = recipe_from_json(read_plain_text(file, kMostSettingsBytes), file.string());
   for (std::string* path : relative_paths(recipe)) {
     const Path beside = file.parent_path() / *path;
     if (!is_there(*path) && is_there(beside)) *path = beside.string();

@@ -2,17 +2,9 @@
 
 #include <algorithm>
 
-#include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
 
 namespace bitwright {
-
-std::string_view table_text(const Bytes& content, const std::string& file) {
-  std::string_view text = as_text(content);
-  if (text.find('\0') != std::string_view::npos) throw error("{} is not UTF-8 text; save it as that", file);
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  return text;
-}
 
 bool CsvRows::next() {
   cells_.clear();

@@ -5,14 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "bitwright/base/tensor.h"
-
 namespace bitwright {
 
 inline constexpr std::string_view kCsvSeparators = ",;\t|";
-
-/// The content of `file` without a byte-order mark. Throws if it holds a null, as UTF-16 does.
-std::string_view table_text(const Bytes& content, const std::string& file);
 
 /// Splits text into rows of cells, where quotes may hold separators, line ends and doubled quotes.
 class CsvRows {

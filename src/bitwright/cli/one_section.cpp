@@ -1,6 +1,7 @@
 // The configuration file of Samsung ONE's tools.
 #include <algorithm>
 
+#include "bitwright/base/plain_text.h"
 #include "bitwright/base/text.h"
 #include "bitwright/cli/one_flags.h"
 
@@ -35,23 +36,20 @@ void add_entry(Entries& entries, std::string_view line, const std::vector<Flag>&
 }  // namespace
 
 Flags read_section(const Path& path, const std::string& section, const std::vector<Flag>& table) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  const std::string text = read_text(path);
+  const std::string text = read_plain_text(path, kMostSettingsBytes);
   std::map<std::string, Entries> sections;
   std::string current;
   size_t number = 0;
-  for (const std::string& raw :
-       split(text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0), '\n')) {
+  for (std::string_view rest = text; !rest.empty();) {
     ++number;
-    const std::string_view line = trim(raw);
+    const std::string_view line = trim(take_line(rest));
     if (line.empty() || line[0] == '#' || line[0] == ';') continue;
     try {
-      if (line.find('\r') != std::string_view::npos) throw error("lines must end in LF or CRLF");
       if (line[0] == '[' && line.find(']') != std::string_view::npos) {
         current = trim(line.substr(1, line.find(']') - 1));
         sections[current];
       } else if (current.empty()) {
-        throw error("expected a section such as [{}], in UTF-8", section);
+        throw error("expected a section such as [{}]", section);
       } else if (current == section) {
         add_entry(sections[current], line, table);
       } else if (current == "DEFAULT") {

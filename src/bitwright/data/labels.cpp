@@ -4,12 +4,11 @@
 #include <cmath>
 
 #include "bitwright/base/csv.h"
+#include "bitwright/base/plain_text.h"
 #include "bitwright/data/arrays.h"
 
 namespace bitwright {
 namespace {
-
-constexpr size_t kMostTableBytes = 1'000'000'000;
 
 int64_t class_of(double label, int64_t classes, const std::string& place) {
   if (label >= 0 && label < static_cast<double>(classes) && label == std::floor(label)) {
@@ -69,10 +68,15 @@ Columns columns_of(std::string_view text) {
         const auto fits = [&](const std::string& cell) { return std::ranges::count(headings, lower_case(cell)) > 0; };
         return std::ranges::find_if(cells, fits) - cells.begin();
       };
-      const Columns own{separator, rows.line(), column({"file", "filename", "path"}), column({"label", "class"})};
+      const size_t file = column({"file", "filename", "file_name", "path", "image"});
+      const Columns own{separator, rows.line(), file, column({"label", "class"})};
       if (std::max(own.file, own.label) < cells.size()) return own;
       if (!plain && cells.size() == 2 && number_in(cells[1])) plain = Columns{separator};
     }
+  }
+  // As in the lists that come with ImageNet.
+  for (CsvRows rows(text, ' '); !plain && rows.next();) {
+    if (rows.cells().size() == 2 && number_in(rows.cells()[1])) plain = Columns{' '};
   }
   if (!plain) throw error("it has no header 'file,label', and no row of a file and a number");
   return *plain;
@@ -86,7 +90,7 @@ std::unordered_map<std::string, int64_t> table_in(std::string_view text, int64_t
     const std::vector<std::string>& cells = rows.cells();
     if (cells.empty() || rows.line() <= columns.header_line) continue;
     const std::string place = fmt::format("line {}", rows.line());
-    const bool is_whole = cells.size() > std::max(columns.file, columns.label);
+    const bool is_whole = cells.size() > std::max(columns.file, columns.label) && !cells[columns.file].empty();
     const std::optional<double> number = is_whole ? number_in(cells[columns.label]) : std::nullopt;
     if (!number && cells[0].starts_with('#')) continue;
     if (!number) {
@@ -103,6 +107,16 @@ std::unordered_map<std::string, int64_t> table_in(std::string_view text, int64_t
   return table;
 }
 
+/// Names that look alike can differ in their bytes.
+std::string_view advice_for(const Path& unlisted) {
+  const std::string name = unlisted.filename();
+  if (std::ranges::none_of(name, [](unsigned char byte) { return byte >= 0x80; })) {
+    return "name each file of the data, or give an .npy in the samples' order";
+  }
+  return "if it seems to have one, the table is not UTF-8, or only one of the two holds accents apart from their "
+         "letters, as macOS does; copy the name from the folder, and save the table as UTF-8";
+}
+
 /// The row that names the longest end of the sample's path. No row may serve two samples.
 std::vector<int64_t> from_table(std::string_view text, const Samples& samples, Answers answers) {
   if (answers.count > 1) {
@@ -115,9 +129,7 @@ std::vector<int64_t> from_table(std::string_view text, const Samples& samples, A
     const std::string name = samples.name(i);
     std::string end = std::filesystem::absolute(name).lexically_normal();
     while (!table.contains(end) && end.find('/') != std::string::npos) end.erase(0, end.find('/') + 1);
-    if (!table.contains(end)) {
-      throw error("it has no row for {}; name each file of the data, or give an .npy in the samples' order", name);
-    }
+    if (!table.contains(end)) throw error("it has no row for {}; {}", name, advice_for(name));
     if (const std::string& other = users.try_emplace(end, name).first->second; other != name) {
       throw error("the row '{}' fits both {} and {}; name the files with their folders", end, other, name);
     }
@@ -130,11 +142,7 @@ std::vector<int64_t> from_file(const Path& path, const Samples& samples, Answers
   if (suffix_of(path) == ".npy" || suffix_of(path) == ".npz") {
     return at_place(path, [&] { return from_arrays(arrays_in(path), samples, answers, workers); });
   }
-  const Bytes content = map_file(path);
-  if (content.view.size() > kMostTableBytes) {
-    throw error("{}: a table of labels may hold at most {}", path.string(), size_text(kMostTableBytes));
-  }
-  const std::string_view text = table_text(content, path);
+  const std::string text = read_plain_text(path, kMostListBytes);
   return at_place(path, [&] { return from_table(text, samples, answers); });
 }
 

@@ -28,7 +28,9 @@ TEST(Labels, ReadsATableHoweverItWasSaved) {
   for (const char* text :
        {"file,label\ndogs/1.jpg,1\ncats/1.jpg,0\na b.jpg,2\nunused.jpg,0\n",
         "\xEF\xBB\xBFPets\r\n\r\nLabel;Note;File\r\n0;;cats\\1.jpg\r\n1;x;dogs\\1.jpg\r\n2;;\"a b.jpg\"",
-        "./cats/1.jpg\t0\ndata/dogs/1.jpg\t1.0\n\na b.jpg\t2\n"}) {
+        "./cats/1.jpg\t0\ndata/dogs/1.jpg\t1.0\n\na b.jpg\t2\n",
+        "sep=;\rimage;class\rcats/1.jpg;0\rdogs/1.jpg;1\ra b.jpg;2\r",
+        "cats/1.jpg 0\ndogs/1.jpg  1 \n\"a b.jpg\" 2\n"}) {
     EXPECT_THAT(read_table(text), ElementsAre(0, 1, 2)) << text;
   }
 }
@@ -41,6 +43,16 @@ TEST(Labels, SaysWhatIsWrongWithATable) {
   EXPECT_THAT(refusal("1.jpg,0\n1.jpg,1"), HasSubstr("another label"));
   EXPECT_THAT(refusal("1.jpg,3"), HasSubstr("from 0 to 2"));
   EXPECT_THAT(refusal(""), HasSubstr("no header"));
+  EXPECT_THAT(refusal("file,label\n,1"), HasSubstr("line 2: ',1' is not a file"));
+}
+
+TEST(Labels, SaysWhyANameWithAccentsMayNotMatch) {
+  const TemporaryFolder folder;
+  const Samples samples{.count = 1, .name = [](size_t) { return "caf\u00E9.jpg"; }};
+  for (const char* text : {"caf\xE9.jpg,0", "cafe\u0301.jpg,0"}) {
+    write_text(folder / "labels.csv", text);
+    EXPECT_THAT(failure_of([&] { Labels(folder / "labels.csv", samples, {1, 3}, Workers(1)); }), HasSubstr("accents"));
+  }
 }
 
 TEST(Labels, TakesAnArrayInTheOrderOfTheAnswers) {

@@ -3,6 +3,7 @@
 #include <iomanip>
 #include <sstream>
 
+#include "bitwright/base/plain_text.h"
 #include "bitwright/data/arrays.h"
 #include "bitwright/data/conform.h"
 
@@ -59,9 +60,10 @@ Samples samples_of(std::vector<Files> all, const std::vector<Value>& inputs) {
   return samples;
 }
 
-/// The file that a list in `folder` means by `name`; empty if there is none.
-std::string locate(const std::string& name, const Path& folder) {
+/// The file that a list in `folder` means by `name`, which may have Windows's separators; empty if there is none.
+std::string locate(std::string name, const Path& folder) {
   std::error_code ignored;
+  if (!fs::exists(folder / name, ignored) && !fs::exists(name, ignored)) std::ranges::replace(name, '\\', '/');
   const Path beside = folder / name;
   if (!fs::is_regular_file(beside, ignored)) return fs::is_regular_file(name, ignored) ? name : "";
   if (fs::is_regular_file(name, ignored) && !fs::equivalent(name, beside, ignored)) {
@@ -122,19 +124,14 @@ Samples raw_folder_samples(const Path& folder, const std::vector<Value>& inputs)
 }
 
 Samples raw_list_samples(const Path& list, const std::vector<Value>& inputs) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string text = read_text(list);
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  if (text.find('\0') != std::string::npos) {
-    throw error("{}: a list of raw files must be UTF-8 text, and this is not; save it as UTF-8", list.string());
-  }
+  const std::string text = read_plain_text(list, kMostListBytes);
   std::vector<Files> files;
-  size_t number = 0;
-  for (const std::string& stored : split(text, '\n')) {
-    const std::string place = fmt::format("{}, line {}", list.string(), ++number);
-    const std::string line(trim(stored));
-    if (!line.empty())
-      files.push_back(at_place(place, [&] { return files_on(line, list.parent_path(), inputs.size()); }));
+  std::string_view rest = text;
+  for (size_t number = 1; !rest.empty(); ++number) {
+    const std::string line(trim(take_line(rest)));
+    if (line.empty()) continue;
+    const std::string place = fmt::format("{}, line {}", list.string(), number);
+    files.push_back(at_place(place, [&] { return files_on(line, list.parent_path(), inputs.size()); }));
   }
   if (files.empty()) throw error("{}: no samples in it; name the raw files of one sample on each line", list.string());
   return samples_of(std::move(files), inputs);

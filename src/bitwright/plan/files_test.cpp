@@ -42,7 +42,7 @@ TEST(TargetFile, MistakesAreNamed) {
            {R"("ops": {"Add": {"fuses": 1}})", "'fuses' of op 'Add'"},
            {R"("precisions": {"int8": {"weights": {"bits": 9}}})", "the weights of 'int8'"},
            {R"("precisions": null)", "needs"},
-           {R"("ops": )", "parse error"},
+           {R"("ops": )", "not valid JSON"},
        }) {
     const std::string json = R"({"extends": "onnx", )" + fields + "}";
     EXPECT_THAT([&] { target_from(json); }, ThrowsMessage<Error>(AllOf(HasSubstr("mine.json"), HasSubstr(said))));

@@ -1,15 +1,15 @@
 #include "bitwright/plan/one_config.h"
 
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "bitwright/base/text.h"
 #include "bitwright/ir/uses.h"
+#include "bitwright/plan/json_text.h"
 
 namespace bitwright::one {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 using Named = std::multimap<std::string, ValueId>;
 
 std::string text_at(const Json& object, const std::string& key) {
@@ -87,12 +87,10 @@ LayerType layer_type(std::string_view dtype, std::string_view granularity, const
 }
 
 Config read_config(const Path& path) {
-  const std::string text = read_text(path);
+  const Json root = read_json(path);
   Config config{.file = path.string(), .candidates = {{}}};
   try {
-    fill(config, Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true));
-  } catch (const Json::exception& failure) {
-    throw error("{}: it is not valid JSON ({})", config.file, failure.what());
+    fill(config, root);
   } catch (const Error& failure) {
     throw error("{}: {}", config.file, failure.what());
   }

@@ -1,9 +1,8 @@
 #include "bitwright/plan/one_mixes.h"
 
-#include <nlohmann/json.hpp>
-
 #include "bitwright/base/text.h"
 #include "bitwright/ir/uses.h"
+#include "bitwright/plan/json_text.h"
 
 namespace bitwright::one {
 namespace {
@@ -98,10 +97,9 @@ Config int16_config(const Graph& graph, const std::set<NodeId>& nodes) {
 }
 
 std::vector<double> visq_errors(const Graph& graph, const Path& file) {
-  const std::string text = read_text(file);
+  const nlohmann::ordered_json root = read_json(file);
   std::map<std::string, double> by_name;
   try {
-    const auto root = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
     root.at("error").at(0).get_to(by_name);
   } catch (const nlohmann::json::exception&) {
     throw error(R"({}: it is not a file of visq, which has the form {{"error": [{{"LAYER": 0.5}}]}})", file.string());

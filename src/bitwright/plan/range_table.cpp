@@ -1,68 +1,15 @@
-#include <nlohmann/json.hpp>
-#include <set>
-
-#include "bitwright/base/csv.h"
 #include "bitwright/base/text.h"
+#include "bitwright/plan/json_text.h"
 #include "bitwright/plan/plan.h"
 #include "bitwright/plan/range_table_forms.h"
 
 namespace bitwright {
 namespace {
 
-using Json = nlohmann::json;
-
-constexpr size_t kMostBytes = 16'000'000;
-constexpr int kDeepest = 4;
-
-/// Refuses deep nesting, and keys that would silently replace each other. The parser's own callback for that takes
-/// quadratic time.
-class Screen final : public nlohmann::json_sax<Json> {
- public:
-  explicit Screen(std::string file) : file_(std::move(file)) {}
-
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool start_object(size_t /*size*/) override { return open(); }
-  bool start_array(size_t /*size*/) override { return open(); }
-  bool end_object() override { return close(); }
-  bool end_array() override { return close(); }
-
-  bool key(string_t& name) override {
-    if (!keys_.back().insert(name).second) throw error("{}: '{}' is listed twice; keep one", file_, name);
-    return true;
-  }
-
-  bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& failure) override {
-    const std::string_view message = failure.what();
-    throw error("{} is not valid JSON: {:.200}", file_, message.substr(message.find(' ') + 1));
-  }
-
- private:
-  bool open() {
-    if (std::ssize(keys_) == kDeepest) throw error("{} is nested too deeply for a range table", file_);
-    keys_.emplace_back();
-    return true;
-  }
-
-  bool close() {
-    keys_.pop_back();
-    return true;
-  }
-
-  std::string file_;
-  std::vector<std::set<std::string>> keys_;
-};
+using Json = nlohmann::ordered_json;
 
 /// With its version, or a bare object of names as Python dumps MXNet's.
-RangeTable table_from_json(std::string_view text, const std::string& file) {
-  Screen screen(file);
-  Json::sax_parse(text, &screen, Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);
-  Json ranges = Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+RangeTable table_from_json(Json ranges, const std::string& file) {
   if (!ranges.is_object()) throw error(R"({}: a range table is an object, such as {{"conv0_output": [-1, 1]}})", file);
   if (ranges.contains("version") && !ranges["version"].is_array()) {
     const Json& version = ranges["version"];
@@ -114,13 +61,11 @@ RangeRow range_row(std::string name, double min, double max, std::string place) 
 
 RangeTable read_range_table(const Path& path) {
   const std::string file = path.string();
-  const Bytes bytes = map_file(path);
-  if (bytes.view.size() > kMostBytes) throw error("{}: a range table may hold at most {}", file, size_text(kMostBytes));
-  const std::string_view text = table_text(bytes, file);
+  const std::string text = read_plain_text(path, kMostSettingsBytes);
   const std::string_view start = trim(text);
   if (start.empty()) throw error("{} is empty; write one with --save-range-table", file);
   const bool is_json = start.starts_with('{') || start.starts_with('[') || suffix_of(path) == ".json";
-  return is_json ? table_from_json(text, file) : table_from_csv(text, file);
+  return is_json ? table_from_json(read_json(path), file) : table_from_csv(text, file);
 }
 
 void write_range_table(const RangeTable& table, const Path& path) {

@@ -4,6 +4,7 @@
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
 #include "bitwright/plan/costs.h"
+#include "bitwright/plan/json_text.h"
 #include "bitwright/plan/target_fields.h"
 
 namespace bitwright {
@@ -13,8 +14,7 @@ using target_file::Fields;
 using target_file::Json;
 
 constexpr int kVersion = 1;
-constexpr int kMaxDepth = 16;
-constexpr size_t kMaxBytes = 1 << 20;
+constexpr size_t kMostBytes = 1'000'000;  // Merging searches an object for each key.
 
 const std::map<std::string, std::string_view>& builtin_texts() {
   static const std::map<std::string, std::string_view> texts{
@@ -244,12 +244,7 @@ std::string_view builtin_text(const std::string& name) {
 }
 
 Json resolved(std::string_view text, const std::string& name) {
-  if (text.size() > kMaxBytes) throw error("it is larger than the limit of {}", size_text(kMaxBytes));
-  const auto shallow = [](int depth, Json::parse_event_t, Json&) {
-    if (depth > kMaxDepth) throw error("it nests deeper than the limit of {}", kMaxDepth);
-    return true;
-  };
-  Json own = Json::parse(text, shallow, true, true);
+  Json own = parse_json(text, kMostBytes);
   Fields fields(own, "the target");
   if (const int version = fields.get("version", kVersion); version > kVersion) {
     throw error("its format version {} is newer than {}; upgrade bitwright", version, kVersion);
@@ -269,7 +264,7 @@ Json resolved(std::string_view text, const std::string& name) {
 std::pair<Json, Target> load(const std::string& name_or_path) {
   const Path path = name_or_path;
   const bool is_file = path.has_extension() || path.has_parent_path();
-  const std::string text = is_file ? read_text(path) : std::string(builtin_text(name_or_path));
+  const std::string text = is_file ? read_plain_text(path, kMostBytes) : std::string(builtin_text(name_or_path));
   try {
     const Json json = resolved(text, is_file ? path.stem().string() : lower_case(name_or_path));
     return {json, target_of(json)};

@@ -11,8 +11,6 @@
 namespace bitwright::mxnet_format {
 namespace {
 
-constexpr int kMostAxes = 32;
-
 Shape counting(int64_t first, int64_t end) {
   Shape numbers(std::max<int64_t>(end - first, 0));
   std::iota(numbers.begin(), numbers.end(), first);

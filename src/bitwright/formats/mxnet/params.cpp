@@ -6,6 +6,7 @@
 
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
+#include "bitwright/formats/mxnet/settings.h"
 
 namespace bitwright::mxnet_format {
 namespace {
@@ -14,7 +15,6 @@ constexpr uint64_t kFileMagic = 0x112;
 constexpr uint32_t kVersion1 = 0xF993FAC8;
 constexpr uint32_t kVersion2 = 0xF993FAC9;
 constexpr uint32_t kVersion3 = 0xF993FACA;
-constexpr int64_t kMostAxes = 32;
 constexpr uint64_t kMostArrays = 1'000'000;
 /// Sparse arrays may grow to this many bytes in all, or to this many times their file.
 constexpr size_t kDenseBytes = 256'000'000;

@@ -8,7 +8,6 @@
 namespace bitwright::mxnet_format {
 namespace {
 
-constexpr int64_t kMostAxes = 32;
 constexpr int64_t kLargestInteger = int64_t{1} << 31;
 
 template <class T>

@@ -10,6 +10,8 @@
 
 namespace bitwright::mxnet_format {
 
+inline constexpr int64_t kMostAxes = 32;
+
 /// "None" counts as absent. Without a default, an absent attribute is an error, as is one that does not parse.
 class Settings {
  public:

@@ -1,44 +1,14 @@
 #include "bitwright/formats/mxnet/symbol.h"
 
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "bitwright/base/text.h"
+#include "bitwright/plan/json_text.h"
 
 namespace bitwright::mxnet_format {
 namespace {
 
-using Json = nlohmann::json;
-
-constexpr size_t kLongestText = 256'000'000;
-constexpr int kDeepest = 64;
-
-/// The parser's own hook for this takes quadratic time on long arrays.
-void require_shallow(std::string_view json) {
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < json.size(); ++i) {
-    const char letter = json[i];
-    if (letter == '\\') ++i;
-    if (letter == '"') quoted = !quoted;
-    if (quoted) continue;
-    if (letter == ']' || letter == '}') --depth;
-    if ((letter == '[' || letter == '{') && ++depth > kDeepest) {
-      throw error("its JSON is nested more than {} deep, which no MXNet symbol is", kDeepest);
-    }
-  }
-}
-
-Json parse_json(std::string_view text) {
-  if (text.size() > kLongestText) throw error("a symbol file may hold at most {}", size_text(kLongestText));
-  require_shallow(text);
-  try {
-    return Json::parse(text);
-  } catch (const Json::exception& failure) {
-    const std::string_view message = failure.what();
-    throw error("not valid JSON: {:.200}", message.substr(message.find(' ') + 1));
-  }
-}
+using Json = nlohmann::ordered_json;
 
 const Json& member(const Json& object, const char* key, Json::value_t type, std::string_view owner) {
   const auto found = object.find(key);
@@ -131,7 +101,7 @@ std::optional<size_t> output_named(const SymbolNode& node, const std::string& na
 }  // namespace
 
 Symbol parse_symbol(std::string_view json) {
-  const Json root = parse_json(json);
+  const Json root = parse_json(json, kMostListBytes);
   const Json& nodes = member(root, "nodes", Json::value_t::array, "the file");
   Symbol symbol;
   for (const Json& node : nodes) symbol.nodes.push_back(read_node(node, symbol.nodes.size(), nodes.size()));
