@@ -10,6 +10,7 @@
 #include <set>
 #include <system_error>
 
+#include "bitwright/base/folder_lock.h"
 #include "bitwright/base/hash.h"
 #include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
@@ -63,6 +64,8 @@ bool lies_within(const Path& path, const Path& folder) {
 }
 
 AtomicFolder::AtomicFolder(const Path& path) : name_(path), path_(resolved(path)) {
+  if (access(path_.parent_path().c_str(), W_OK | X_OK) != 0) fail();
+  const FolderLock turn(path_.parent_path());
   require_replaceable();
   static std::atomic<unsigned> serial;
   while (true) {
@@ -86,6 +89,7 @@ void AtomicFolder::commit() {
   std::string list(kHeading);
   for (const Path& name : entries_of(draft_)) list += line_for(draft_, name);
   write_text(draft_ / kList, list);
+  const FolderLock turn(path_.parent_path());
   const bool replaces = require_replaceable();
   if (fs::exists(path_)) fs::permissions(draft_, fs::status(path_).permissions());
   // After an exchange the draft is the old folder, and goes as any draft does.

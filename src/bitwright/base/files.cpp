@@ -66,6 +66,8 @@ AtomicFile::AtomicFile(Path path) : path_(std::move(path)) {
     file_ = std::fopen(draft_.c_str(), "wbxe");
   } while (file_ == nullptr && errno == EEXIST);
   if (file_ == nullptr) fail();
+  // Who may read a result does not change with its contents.
+  if (struct stat old{}; stat(path_.c_str(), &old) == 0) fchmod(fileno(file_), old.st_mode & ACCESSPERMS);
 }
 
 AtomicFile::~AtomicFile() {

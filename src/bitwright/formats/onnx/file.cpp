@@ -5,6 +5,7 @@
 #include <climits>
 #include <deque>
 
+#include "bitwright/base/folder_lock.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/proto.h"
 #include "bitwright/ir/tidy.h"
@@ -140,6 +141,8 @@ class Draft {
     model_.close();
   }
 
+  size_t data_files() const { return data_.size(); }
+
   uint64_t commit() {
     uint64_t size = model_.size();
     for (AtomicFile& file : data_) {
@@ -167,12 +170,28 @@ Path unused_beside(const Path& path) {
   }
 }
 
+/// The model would land at the link's end and its data beside the link, where a reader of the model's own path would
+/// find none, or an older one's.
+void require_no_link_away(const Path& path) {
+  namespace fs = std::filesystem;
+  if (!is_there(path) || fs::equivalent(fs::canonical(path).parent_path(), fs::absolute(path).parent_path())) return;
+  throw error("{}: it links to another folder, which would part it from its external data; name the file itself",
+              path.string());
+}
+
 uint64_t replace(const Graph& graph, const Path& path, const Storage& storage, uint64_t shard_size) {
   const Graph in_order = sorted(graph);
   Skeleton skeleton = to_proto(in_order, Purpose::File);
   const std::string location = data_file_name(skeleton, path, storage);
+  if (!location.empty()) require_no_link_away(path);
   Draft draft(std::move(skeleton), path, location, shard_size);
-  if (location.empty() || !is_there(path) || !is_there(path.parent_path() / location)) return draft.commit();
+  if (location.empty()) return draft.commit();
+
+  const FolderLock turn(path.parent_path());  // Else one run's model could end up with another's data.
+  bool replaces_data = false;
+  for (size_t i = 0; i < draft.data_files(); ++i)
+    replaces_data |= is_there(path.parent_path() / shard_name(location, i));
+  if (!replaces_data || !is_there(path)) return draft.commit();
 
   // No rename replaces two files. While the data changes, the model in place is one that reads a copy of its own.
   // A hard link would be cheaper, but the onnx package refuses external data that has one.
