@@ -51,7 +51,16 @@ double elements(const Graph& graph, const std::vector<ValueId>& ids, double unkn
   return sum;
 }
 
-bool stays_small(const Graph& graph, const Node& node) {
+/// What no result may pass. A chain of nodes that each double their operand would fill any memory.
+double ceiling_of(const Graph& graph) {
+  constexpr double kCopies = 4;
+  double stored = 1 << 18;
+  for (const Value& value : graph.values) stored += static_cast<double>(value.data.size());
+  return kCopies * stored;
+}
+
+bool stays_small(const Graph& graph, const Node& node, double ceiling) {
+  if (elements(graph, node.outputs, 0) > ceiling) return false;
   const double results = elements(graph, node.outputs, std::numeric_limits<double>::infinity());
   return never_grows(node) || results <= std::max(kSmallResult, elements(graph, node.inputs, 0));
 }
@@ -91,8 +100,8 @@ Tensor rearranged(const Graph& graph, const Node& node) {
 class Round {
  public:
   /// `failed` holds the first outputs of the nodes that the runtime rejected.
-  Round(Graph& graph, std::unordered_set<ValueId>& failed, const Workers& workers)
-      : graph_(&graph), uses_(graph), failed_(&failed), workers_(&workers) {}
+  Round(Graph& graph, double ceiling, std::unordered_set<ValueId>& failed, const Workers& workers)
+      : graph_(&graph), uses_(graph), ceiling_(ceiling), failed_(&failed), workers_(&workers) {}
 
   /// Returns whether anything was folded.
   bool run() {
@@ -142,7 +151,7 @@ class Round {
     for (const NodeId id : candidates) {
       const Node& node = graph_->nodes[id];
       if (!std::ranges::all_of(node.inputs, known) || is_never_folded(node)) continue;
-      if (failed_->contains(node.outputs[0]) || !stays_small(*graph_, node)) continue;
+      if (failed_->contains(node.outputs[0]) || !stays_small(*graph_, node, ceiling_)) continue;
       nodes.push_back(id);
       computed.insert(node.outputs.begin(), node.outputs.end());
     }
@@ -202,6 +211,7 @@ class Round {
 
   Graph* graph_;
   Uses uses_;
+  double ceiling_;
   std::unordered_set<ValueId>* failed_;
   const Workers* workers_;
   bool folded_ = false;
@@ -211,8 +221,9 @@ class Round {
 
 Graph fold_constants(Graph graph, const Workers& workers) {
   graph = onnx_format::infer_shapes(tidy(std::move(graph)));
+  const double ceiling = ceiling_of(graph);
   std::unordered_set<ValueId> failed;
-  for (int round = 0; round < kMaxRounds && Round(graph, failed, workers).run(); ++round) {
+  for (int round = 0; round < kMaxRounds && Round(graph, ceiling, failed, workers).run(); ++round) {
     graph = onnx_format::infer_shapes(tidy(std::move(graph)));
   }
   return graph;

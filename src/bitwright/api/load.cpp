@@ -5,8 +5,10 @@
 #include "bitwright/api/adapters.h"
 #include "bitwright/api/models.h"
 #include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/declared_sizes.h"
 #include "bitwright/formats/onnx/format.h"
 #include "bitwright/formats/onnx/halves.h"
+#include "bitwright/formats/onnx/shapes.h"
 #include "bitwright/formats/tflite/format.h"
 #include "bitwright/formats/tflite/to_onnx.h"
 #include "bitwright/runtime/half_runner.h"
@@ -128,6 +130,9 @@ Graph whole_onnx_view(const OpenModel& model, std::string_view failure, const Ta
 LoadedModel load(const OpenModel& model, const Graph& typed) { return load(model, typed, {}); }
 
 LoadedModel load(const OpenModel& model, const Graph& typed, const Target& target) {
+  const Graph& stored = model.stored.graph;
+  onnx_format::require_modest_sizes(model.format == &onnx_format::format() ? onnx_format::infer_shapes(stored) : stored,
+                                    model.name);
   LoadedModel loaded{.name = model.name, .runner = runner_for(model, target.runtime), .inputs = input_values(typed)};
   for (const ValueId id : typed.main().outputs) loaded.outputs.push_back(typed.values[id]);
   return loaded;

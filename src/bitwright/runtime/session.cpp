@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/declared_sizes.h"
 #include "bitwright/formats/onnx/file.h"
 #include "bitwright/formats/onnx/types.h"
 #include "bitwright/runtime/onnxruntime.h"
@@ -139,6 +140,7 @@ struct Session::State {
 };
 
 Session::Session(const Graph& graph, const SessionOptions& options, const std::string& name) {
+  onnx_format::require_modest_sizes(graph, name);
   // The runtime maps external data instead of copying it, and the mapping outlives the folder.
   const TemporaryFolder folder;
   const Path file = folder / "model.onnx";

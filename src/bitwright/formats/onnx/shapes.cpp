@@ -4,8 +4,10 @@
 #include <onnx/shape_inference/implementation.h>
 
 #include <algorithm>
+#include <mutex>
 #include <unordered_set>
 
+#include "bitwright/formats/onnx/declared_sizes.h"
 #include "bitwright/formats/onnx/fused_ops.h"
 #include "bitwright/formats/onnx/proto.h"
 #include "bitwright/ir/tidy.h"
@@ -59,6 +61,37 @@ void infer_fused_output(onnx::InferenceContext& context, const FusedOp& op, size
   onnx::updateOutputShape(context, index, shape);
 }
 
+/// Whether an input is a vector of more than `most` elements.
+template <class Context>
+bool is_long(const Context& context, size_t input, int64_t most) {
+  const onnx::TypeProto* type = input < context.getNumInputs() ? context.getInputType(input) : nullptr;
+  if (type == nullptr) return false;
+  const onnx::TensorShapeProto& shape = type->tensor_type().shape();
+  return shape.dim_size() == 1 && shape.dim(0).dim_value() > most;
+}
+
+/// libonnx makes a message for each element of a vector that it follows, and for each axis that a vector stands for.
+/// This copy of an op leaves long vectors alone.
+onnx::OpSchema with_bounded_memory(onnx::OpSchema schema) {
+  constexpr int64_t kLongestFollowed = 1024;
+  if (schema.has_data_propagation_function() && schema.Name() != "Shape") {
+    schema.PartialDataPropagationFunction(
+        [follow = schema.GetDataPropagationFunction()](onnx::DataPropagationContext& context) {
+          for (size_t i = 0; i < context.getNumInputs(); ++i) {
+            if (is_long(context, i, kLongestFollowed)) return;
+          }
+          follow(context);
+        });
+  }
+  if (const int slot = shape_operand(schema.Name()); slot >= 0 && schema.has_type_and_shape_inference_function()) {
+    schema.TypeAndShapeInferenceFunction(
+        [slot, infer = schema.GetTypeAndShapeInferenceFunction()](onnx::InferenceContext& context) {
+          if (!is_long(context, slot, kMostAxes)) infer(context);
+        });
+  }
+  return schema;
+}
+
 /// libonnx's ops, and the runtime's fused ones. Its own registry is left alone, as the process may share it.
 class Schemas final : public onnx::ISchemaRegistry {
  public:
@@ -75,12 +108,18 @@ class Schemas final : public onnx::ISchemaRegistry {
   }
 
   const onnx::OpSchema* GetSchema(const std::string& op, int version, const std::string& domain) const override {
-    const auto found = fused_.find({domain, op});
-    return found != fused_.end() ? &found->second : onnx::OpSchemaRegistry::Schema(op, version, domain);
+    if (const auto found = fused_.find({domain, op}); found != fused_.end()) return &found->second;
+    const onnx::OpSchema* standard = onnx::OpSchemaRegistry::Schema(op, version, domain);
+    if (standard == nullptr) return nullptr;
+    const std::scoped_lock lock(mutex_);
+    if (!bounded_.contains(standard)) bounded_.emplace(standard, with_bounded_memory(*standard));
+    return &bounded_.at(standard);
   }
 
  private:
   std::map<std::pair<std::string, std::string>, onnx::OpSchema> fused_;
+  mutable std::mutex mutex_;
+  mutable std::map<const onnx::OpSchema*, onnx::OpSchema> bounded_;
 };
 
 /// Copies inferred types into a graph's values.
