@@ -57,26 +57,32 @@ class Measurement {
     });
   }
 
-  /// Disturbs one site at a time as its present form would.
+  /// Disturbs one stretch of sites at a time as their present forms would. Each takes a run of the whole model, so
+  /// their number is bounded, and only in a very deep model is a stretch more than one site.
   void follow_to_outputs() {
-    const size_t count = affordable_samples();
+    constexpr size_t kMostStretches = 512;
+    const size_t stretches = std::min(sites_.size(), kMostStretches);
+    const auto stretch_of = [&](size_t site) { return site * stretches / sites_.size(); };
+    const size_t count = affordable_samples(stretches);
     std::vector<DisturbedRuns::Outputs> exact(count);
     workers_.for_each("", count,
                       [&](size_t sample) { exact[sample] = runs_.run(samples_.read(sample), [](auto...) {}); });
-    std::vector<double> reached(sites_.size());
-    workers_.for_each_then("weighing layers", count * sites_.size(), [&](size_t turn) {
-      const size_t site = turn / count;
+    std::vector<double> reached(stretches);
+    workers_.for_each_then("weighing layers", count * stretches, [&](size_t turn) {
+      const size_t stretch = turn / count;
       Random random(turn);
-      const auto outputs = runs_.run(samples_.read(turn % count), [&](size_t own, auto values, auto result) {
-        if (own == site) sites_[site].forms[0].disturb(values, result, random);
+      const auto outputs = runs_.run(samples_.read(turn % count), [&](size_t site, auto values, auto result) {
+        if (stretch_of(site) == stretch) sites_[site].forms[0].disturb(values, result, random);
       });
-      return [&, site, error = worst_relative_error(exact[turn % count], outputs)] {
-        reached[site] += error / static_cast<double>(count);
+      return [&, stretch, error = worst_relative_error(exact[turn % count], outputs)] {
+        reached[stretch] += error / static_cast<double>(count);
       };
     });
+    std::vector<double> local(stretches);
+    for (size_t site = 0; site < sites_.size(); ++site) local[stretch_of(site)] += sites_[site].errors[0];
     for (size_t site = 0; site < sites_.size(); ++site) {
-      const double local = sites_[site].errors[0];
-      sites_[site].sensitivity = local > 0 ? reached[site] / local : 0;
+      const size_t stretch = stretch_of(site);
+      sites_[site].sensitivity = local[stretch] > 0 ? reached[stretch] / local[stretch] : 0;
     }
   }
 
@@ -99,11 +105,13 @@ class Measurement {
   }
 
   /// Rare tokens can be most of the error, so small models get more: what a core does in some five seconds.
-  size_t affordable_samples() const {
+  size_t affordable_samples(size_t runs_each) const {
     constexpr double kProducts = 2e11;
+    constexpr double kLeastPerNode = 1e5;  // Calling a kernel takes about as long, however small its tensors.
     constexpr size_t kMost = 32;
-    double products = 1;
-    for (const Site& site : sites_) products += site.products * static_cast<double>(sites_.size());
+    double one_run = 0;
+    for (const Site& site : sites_) one_run += site.products;
+    const double products = std::max(one_run, kLeastPerNode * graph_.node_count()) * static_cast<double>(runs_each);
     return std::clamp<size_t>(static_cast<size_t>(kProducts / products), 1, std::min(kMost, samples_.count));
   }
 

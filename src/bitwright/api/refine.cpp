@@ -52,10 +52,11 @@ void round_in_groups(Graph& rounded, Plan& fitted, const Job& job, const Graph& 
 bool has_integer_chains(const Graph& graph, const Format& format, const Plan& plan) {
   std::vector<ValueId> values = observed_values(graph, plan);
   std::ranges::copy(pinned_values(graph, plan), std::back_inserter(values));
+  std::vector<bool> is_inside(graph.values.size());
   for (const DenseGroup& group : dense_groups(graph, format, plan)) {
-    for (const ValueId id : group.inputs) std::erase(values, id);
+    for (const ValueId id : group.inputs) is_inside[id] = true;
   }
-  return !values.empty();
+  return std::ranges::any_of(values, [&](ValueId id) { return !is_inside[id]; });
 }
 
 Refined best_without_gradients(Job& job, const Graph& graph, const Plan& whole, Stats& stats,

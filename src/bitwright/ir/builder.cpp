@@ -5,6 +5,7 @@
 namespace bitwright {
 
 Builder::Builder(Graph& graph) : graph_(&graph) {
+  taken_.reserve(graph.values.size());
   for (const Value& value : graph.values) taken_.emplace(value.name, 0);
 }
 

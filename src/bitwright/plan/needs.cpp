@@ -72,12 +72,14 @@ Needs needs_of(const Graph& graph, const Format& format, const Plan& plan, Stage
   std::vector<ValueId> values = observed_values(graph, plan);
   for (const ValueId id : values) needs[graph.values[id].name].histogram = stages.histograms;
   for (const ValueId id : joined_values(graph, format, plan)) needs[graph.values[id].name];
+  std::vector<bool> is_smoothed(graph.values.size());
   for (const DenseGroup& group : stages.smoothing ? dense_groups(graph, format, plan) : std::vector<DenseGroup>{}) {
     for (const ValueId id : group.inputs) {
       needs[graph.values[id].name].columns = true;
-      std::erase(values, id);
+      is_smoothed[id] = true;
     }
   }
+  std::erase_if(values, [&](ValueId id) { return is_smoothed[id]; });
   if (stages.refining) add_extremes(needs, graph, format, values);
   return needs;
 }
