@@ -110,6 +110,17 @@ def test_only_the_layer_with_a_huge_token_takes_the_slower_form(tmp_path):
     assert {job.nodes[f"inner{i}"]["precision"] for i in range(7)} == {"int8"}
 
 
+def test_a_huge_token_is_found_among_more_layers_than_are_weighed_one_by_one(tmp_path):
+    depth = 520
+    layers = " ".join(f"h{i} = MatMul(t{i}, w{i})  t{i + 1} = Sum(h{i}, x)" for i in range(depth))
+    last = f"b = Mul(t{depth}, boost)  [hit] o = MatMul(b, w)  y = Div(o, boost)"
+    inner = {f"w{i}": normal(16, 16, seed=i) / 16 for i in range(depth)}
+    boost = np.float32([[300], [1], [1], [1]])
+    text = f"(float[N,4,16] x) => (float[N,4,16] y) {{ t0 = Neg(x) {layers} {last} }}"
+    job = Job(tmp_path, net(text, boost=boost, w=(16, 16), **inner), normal(8, 4, 16)).quantize("--samples", 2)
+    assert [name for name, node in job.nodes.items() if node["precision"] == "w8"] == ["hit"]
+
+
 def test_a_precision_that_the_user_names_for_a_layer_stays(tmp_path):
     job = Job(tmp_path, chain_with_a_huge_token()).quantize("--layer", "hit=int8", "--keep-failed")
     assert job.nodes["hit"]["precision"] == "int8"

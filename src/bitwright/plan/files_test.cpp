@@ -41,6 +41,7 @@ TEST(TargetFile, MistakesAreNamed) {
            {R"("ops": {"Add": {"when": "never"}})", "always, between, full"},
            {R"("ops": {"Add": {"fuses": 1}})", "'fuses' of op 'Add'"},
            {R"("precisions": {"int8": {"weights": {"bits": 9}}})", "the weights of 'int8'"},
+           {R"("precisions": {"int8": {"weights": {"bits": 7.5}}})", "cannot be 7.5"},
            {R"("precisions": null)", "needs"},
            {R"("ops": )", "not valid JSON"},
        }) {

@@ -25,10 +25,14 @@ class Fields {
   template <class T>
   T get(const std::string& key, T otherwise = {}) {
     const Json* value = find(key);
+    if (value == nullptr) return otherwise;
+    const auto refusal = [&] { return error("'{}' of {} cannot be {}", key, where_, value->dump()); };
     try {
-      return value != nullptr ? value->get<T>() : otherwise;
+      T result = value->get<T>();
+      if (std::is_integral_v<T> && Json(result) != *value) throw refusal();  // It would be cut to fit.
+      return result;
     } catch (const Json::exception&) {
-      throw error("'{}' of {} cannot be {}", key, where_, value->dump());
+      throw refusal();
     }
   }
 
