@@ -5,8 +5,10 @@
 #include "bitwright/api/adapters.h"
 #include "bitwright/api/models.h"
 #include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/declared_sizes.h"
 #include "bitwright/formats/onnx/format.h"
 #include "bitwright/formats/onnx/halves.h"
+#include "bitwright/formats/onnx/shapes.h"
 #include "bitwright/formats/tflite/format.h"
 #include "bitwright/formats/tflite/to_onnx.h"
 #include "bitwright/runtime/half_runner.h"
@@ -83,6 +85,12 @@ std::shared_ptr<const Runner> runner_for(const OpenModel& model, Target::Runtime
                                       model.name, remark);
 }
 
+void require_runnable_sizes(const OpenModel& model) {
+  const Graph& stored = model.stored.graph;
+  onnx_format::require_modest_sizes(model.format == &onnx_format::format() ? onnx_format::infer_shapes(stored) : stored,
+                                    model.name);
+}
+
 /// Each op once, with its first node.
 std::vector<std::string> onnx_obstacles(const Graph& graph) {
   std::vector<std::string> lines;
@@ -134,11 +142,13 @@ Graph whole_onnx_view(const OpenModel& model, std::string_view failure, const Ta
 LoadedModel load(const OpenModel& model, const Graph& typed) { return load(model, typed, {}); }
 
 LoadedModel load(const OpenModel& model, const Graph& typed, const Target& target) {
+  require_runnable_sizes(model);
   return with_ports(model, typed, runner_for(model, target.runtime));
 }
 
 LoadedModel load_on(Device device, const OpenModel& model, const Graph& typed) {
   if (device == Device::Cpu) return load(model, typed);
+  require_runnable_sizes(model);
   if (model.format == &onnx_format::format()) {
     const SessionOptions options{.device = device};
     return with_ports(model, typed, std::make_shared<Session>(model.stored.graph, options, model.name));
