@@ -2,6 +2,7 @@
 
 #include "bitwright/base/text.h"
 #include "bitwright/formats/tflite/dense_products.h"
+#include "bitwright/formats/tflite/folds.h"
 #include "bitwright/formats/tflite/record.h"
 #include "bitwright/formats/tflite/sparse.h"
 #include "bitwright/formats/tflite/traits.h"
@@ -66,6 +67,8 @@ void add_intermediates(Graph& graph) {
 Graph prepare(Graph graph) {
   graph = densified(std::move(graph));
   widen_constants(graph);
+  fold_moved_constants(graph);
+  fold_into_convolutions(graph);
   // onert's FULLY_CONNECTED flattens its output whatever keep_num_dims says.
   if (!is_circle(graph)) products_as_dense_layers(graph);
   fuse_clamps(graph);

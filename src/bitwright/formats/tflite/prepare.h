@@ -5,8 +5,8 @@
 namespace bitwright::tflite_format {
 
 /// Readies a float graph for planning, with the same outputs: sparse and float16 constants become plain float32 ones,
-/// TFLite's products with a constant matrix become dense layers, clamps join the node before them, each LSTM gets its
-/// intermediate tensors, and each constant has one reader.
+/// what folds.h finds is folded, TFLite's products with a constant matrix become dense layers, clamps join the node
+/// before them, each LSTM gets its intermediate tensors, and each constant has one reader.
 /// Ranges left over from training are dropped, as calibration measures them anew.
 Graph prepare(Graph graph);
 
