@@ -13,7 +13,8 @@ constexpr double kSlower = 1.05;
 constexpr std::string_view kAdvice =
     "check that the data is preprocessed as the model expects, or try --precision int16 or --exclude";
 constexpr std::string_view kSliceAdvice =
-    "its values are too small to share a scale with the rest; --exclude the last nodes, or cut them off with --outputs";
+    "its values are too small to share a scale with the rest; try --precision int16, --exclude the last nodes, or cut "
+    "them off with --outputs";
 
 void judge_flips(const OutputReport& output, Report& report) {
   const double flips = output.flips.value_or(0);

@@ -10,8 +10,10 @@
 #include "bitwright/base/text.h"
 #include "bitwright/plan/assign.h"
 #include "bitwright/plan/forms.h"
+#include "bitwright/plan/masks.h"
 #include "bitwright/plan/smooth.h"
 #include "bitwright/plan/tails.h"
+#include "bitwright/plan/unreached.h"
 
 namespace bitwright {
 namespace {
@@ -37,6 +39,7 @@ class Planner {
         job_.recipe.effort != "fast" && !has_only_floats(job_) && (samples_.count > 0 || !own_.stats.patches.empty());
     own_.graph = refines ? with_biases(prepare(job_), job_.format()) : prepare(job_);
     require_names(job_, own_.graph);
+    widen_for_masks(own_.stats, own_.graph, job_.format());
     ranges_ = std::make_unique<ActivationRanges>(job_, own_.graph, has_data);
 
     settle(Stages{method.needs_histograms(), smooths, refines && samples_.count > 0});
@@ -46,6 +49,9 @@ class Planner {
       append(notes_, choose_forms(own_.choices, own_.graph, job_.format(), job_.target, own_.plan, own_.stats,
                                   a_few(job_, samples_, samples_.count), refines, job_.workers));
       own_.plan = assign(own_.graph, job_.format(), job_.target, own_.choices);
+    } else if (!has_data && !has_table && job_.target.precision(job_.report.precision).dynamic) {
+      own_.graph = smooth_by_gains(std::move(own_.graph), job_.format(), own_.plan, job_.workers);
+      settle(std::nullopt);
     }
     append(job_.report.warnings, warnings_);
     append(job_.report.notes, notes_);
@@ -57,6 +63,7 @@ class Planner {
     ranges_ = std::make_unique<ActivationRanges>(job_, own_.graph, samples_.count > 0 || own_.stats.samples > 0);
     if (!mix.empty()) lay_over(mix);
     ranges_->finish(own_, samples_, job_.report);
+    append(job_.report.warnings, mixed_scale_warnings(own_.graph, job_.format(), own_.plan, own_.stats));
     plan_halves(job_, own_, samples_);
     return std::move(own_);
   }
@@ -108,6 +115,7 @@ class Planner {
                   job_.model.name, needs.begin()->first);
     }
     Stats seen = calibrate(job_.format().to_onnx(own_.graph), samples_, needs, job_.workers);
+    widen_for_masks(seen, own_.graph, job_.format());
     seen.values.merge(own_.stats.values);
     seen.patches.merge(own_.stats.patches);
     own_.stats = std::move(seen);
@@ -126,16 +134,26 @@ class Planner {
 
 void require_integer(const Job& job, const Graph& graph, const Plan& plan) {
   std::vector<std::string> floats;
+  bool int8_would_do = job.report.precision != "int8";
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (plan.decisions[id].precision != kFloat || job.target.runs_as_it_is(graph.nodes[id])) continue;
+    if (is_further_signature(graph, graph.nodes[id].body) && plan.decisions[id].reason.starts_with("no sample")) {
+      throw error(
+          "the target {} is integer throughout, but {}, as --data feeds only the first; export each signature as a "
+          "model of its own, or choose --target {}",
+          job.target.name, plan.decisions[id].reason, job.format().default_target);
+    }
+    const OpRule* rule = job.target.rule(graph.nodes[id]);
+    int8_would_do = int8_would_do && rule != nullptr && rule->has(DType::Int8) && !rule->types.empty();
     const Label label = graph.label(graph.nodes[id]);
     floats.push_back(fmt::format("{} '{}' ({})", label.op, label.name, plan.decisions[id].reason));
   }
   if (floats.empty()) return;
   throw error(
-      "the target {} is integer throughout, but {} would stay float: {}; cut them off with --outputs, or choose "
+      "the target {} is integer throughout, but {} would stay float: {}; {}cut them off with --outputs, or choose "
       "--target {}",
-      job.target.name, counted(floats.size(), "op"), join(floats), job.format().default_target);
+      job.target.name, counted(floats.size(), "op"), join(floats), int8_would_do ? "try --precision int8, " : "",
+      job.format().default_target);
 }
 
 Planned draft_plan(Job& job, const Samples& samples) { return Planner(job, samples).draft(); }

@@ -126,8 +126,14 @@ std::vector<std::string> avoid_unusable_values(Choices& choices, const Graph& gr
     const std::string reason = whole_body ? "no sample reached " + branches[id] : flaws[id];
     choices.nodes[port.owner] = {std::string(kFloat), reason};
     if (!told.insert(reason).second) continue;
-    warnings.push_back(reason + (whole_body ? ", so it is not calibrated; add samples that do"
-                                            : ", so the nodes around it stay float"));
+    if (branches[id].starts_with("the signature")) {
+      warnings.push_back(reason +
+                         ", as --data feeds only the first, so its activations stay float; to make them integer, "
+                         "export it as a model of its own");
+    } else {
+      warnings.push_back(reason + (whole_body ? ", so it is not calibrated; add samples that do"
+                                              : ", so the nodes around it stay float"));
+    }
   }
   // All of such a body at once, or the next plan would find its other nodes and warn again.
   for (NodeId id = 0; id < graph.node_count(); ++id) {

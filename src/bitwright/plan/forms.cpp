@@ -1,5 +1,7 @@
 #include "bitwright/plan/forms.h"
 
+#include "bitwright/plan/unreached.h"
+
 namespace bitwright {
 namespace {
 
@@ -58,10 +60,14 @@ void prefer_float_outputs(Choices& choices, const Graph& graph, const Format& fo
 
 void serve_unreached(Choices& choices, const Choices& wanted, const Graph& graph, const Format& format,
                      const Target& target, const Stats& stats) {
-  for (NodeId id = 0; id < graph.node_count() && !choices.full_placement; ++id) {
+  const bool stores_weights = std::ranges::count(target.precisions, "w8", &Precision::name) > 0;
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (choices.nodes[id].quantized() || !wanted.nodes[id].quantized()) continue;
     const Traits traits = format.traits(graph, graph.nodes[id]);
-    if (!traits.dense()) continue;
+    if (traits.weighted() && stores_weights && is_further_signature(graph, graph.nodes[id].body)) {
+      choices.nodes[id].precision = "w8";
+    }
+    if (!traits.dense() || choices.full_placement) continue;
     const auto seen = stats.values.find(graph.values[graph.nodes[id].inputs[traits.find(Role::Data)]].name);
     const Precision* form = form_of(target, target.precision(wanted.nodes[id].precision), true);
     if (form != nullptr && seen != stats.values.end() && seen->second.count == 0)

@@ -15,6 +15,7 @@ inline bool is_named(const Choices& choices, NodeId id) { return id < std::ssize
 void prefer_float_outputs(Choices& choices, const Graph& graph, const Format& format, const Target& target);
 
 /// A dense layer that was `wanted` quantized, and was left float because no sample reached it, takes a dynamic form.
+/// In a further signature, the other layers have at least their weights quantized.
 void serve_unreached(Choices& choices, const Choices& wanted, const Graph& graph, const Format& format,
                      const Target& target, const Stats& stats);
 

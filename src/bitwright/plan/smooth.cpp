@@ -8,6 +8,7 @@
 #include "bitwright/ir/tidy.h"
 #include "bitwright/plan/channel_fold.h"
 #include "bitwright/plan/needs.h"
+#include "bitwright/plan/norm_outliers.h"
 #include "bitwright/plan/smoothing_factors.h"
 
 namespace bitwright {
@@ -232,6 +233,15 @@ class Smoother {
   std::vector<std::pair<Moments*, const Step*>> moments_;
 };
 
+Graph smoothed(Graph graph, const Format& format, const std::vector<Step>& steps, Stats& stats,
+               const Workers& workers) {
+  if (steps.empty()) return graph;
+  Smoother smoother(graph, format, stats);
+  for (const Step& step : steps) smoother.add(step);
+  smoother.finish(workers);
+  return tidy(std::move(graph));
+}
+
 }  // namespace
 
 Graph smooth(Graph graph, const Format& format, const Plan& plan, Stats& stats, const Workers& workers) {
@@ -240,12 +250,26 @@ Graph smooth(Graph graph, const Format& format, const Plan& plan, Stats& stats, 
   const FoldFinder finder(graph, format, plan);
   workers.for_each("", steps.size(), [&](size_t index) { decide(steps[index], graph, format, plan, stats, finder); });
   std::erase_if(steps, [](const Step& step) { return step.gains.empty(); });
-  if (steps.empty()) return graph;
+  return smoothed(std::move(graph), format, steps, stats, workers);
+}
 
-  Smoother smoother(graph, format, stats);
-  for (const Step& step : steps) smoother.add(step);
-  smoother.finish(workers);
-  return tidy(std::move(graph));
+Graph smooth_by_gains(Graph graph, const Format& format, const Plan& plan, const Workers& workers) {
+  const Uses uses(graph);
+  const FoldFinder finder(graph, format, plan);
+  std::vector<Step> steps;
+  Stats unseen;
+  for (const DenseGroup& group : dense_groups(graph, format, plan)) {
+    const NodeId first = group.layers[0].node;
+    const QuantizerId input = plan.id_at(Port::input(first, format.traits(graph, graph.nodes[first]).find(Role::Data)));
+    if (input == kNone || !std::holds_alternative<Dynamic>(plan.quantizers[input].source)) continue;
+    const Floats factors = factors_from_gains(graph, format, uses, group);
+    if (factors.empty()) continue;
+    Step& step = steps.emplace_back(Step{group, {Floats(factors.size()), factors}});
+    for (const float factor : factors) step.gains.push_back(1 / factor);
+    step.folds.push_back(finder.before(group.inputs[0], group));
+    unseen.values[graph.values[group.inputs[0]].name];
+  }
+  return smoothed(std::move(graph), format, steps, unseen, workers);
 }
 
 }  // namespace bitwright

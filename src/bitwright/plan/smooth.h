@@ -12,4 +12,7 @@ namespace bitwright {
 /// `stats` become those of the new graph, as far as a plan for it reads them.
 Graph smooth(Graph graph, const Format& format, const Plan& plan, Stats& stats, const Workers& workers);
 
+/// The same without samples, for the dynamic layers whose outliers the gains of a norm give away.
+Graph smooth_by_gains(Graph graph, const Format& format, const Plan& plan, const Workers& workers);
+
 }  // namespace bitwright

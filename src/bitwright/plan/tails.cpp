@@ -46,6 +46,18 @@ float magnitude_of(const Value& value, const Stats& stats) {
   return range.empty() ? 0 : range.magnitude();
 }
 
+/// Why a join's inputs cannot share a scale; empty if they can.
+std::string mismatch_of(Join join, const Graph& graph, const Stats& stats) {
+  const auto magnitude = [&](ValueId id) { return magnitude_of(graph.values[id], stats); };
+  std::erase_if(join.inputs, [&](ValueId id) { return magnitude(id) == 0; });
+  if (join.inputs.empty()) return "";
+  const auto [small, large] = std::ranges::minmax(join.inputs, {}, magnitude);
+  const float ratio = magnitude(large) / magnitude(small);
+  if (ratio <= kMostRatio) return "";
+  return fmt::format("it joins '{}' with '{}', which is {:.0f} times as large", graph.values[small].name,
+                     graph.values[large].name, ratio);
+}
+
 }  // namespace
 
 std::vector<ValueId> joined_values(const Graph& graph, const Format& format, const Plan& plan) {
@@ -61,20 +73,32 @@ std::vector<ValueId> joined_values(const Graph& graph, const Format& format, con
 std::vector<std::string> avoid_mixed_scales(Choices& choices, const Graph& graph, const Format& format,
                                             const Plan& plan, const Stats& stats) {
   if (choices.full_placement) return {};
-  const auto magnitude = [&](ValueId id) { return magnitude_of(graph.values[id], stats); };
   std::vector<std::string> notes;
-  for (Join& join : tail_joins(graph, format, plan)) {
-    std::erase_if(join.inputs, [&](ValueId id) { return magnitude(id) == 0; });
-    if (join.inputs.empty()) continue;
-    const auto [small, large] = std::ranges::minmax(join.inputs, {}, magnitude);
-    const float ratio = magnitude(large) / magnitude(small);
-    if (ratio <= kMostRatio) continue;
-    const std::string reason = fmt::format("it joins '{}' with '{}', which is {:.0f} times as large",
-                                           graph.values[small].name, graph.values[large].name, ratio);
+  for (const Join& join : tail_joins(graph, format, plan)) {
+    const std::string reason = mismatch_of(join, graph, stats);
+    if (reason.empty()) continue;
     choices.nodes[join.node] = {std::string(kFloat), reason};
     notes.push_back(fmt::format("'{}' stays float, as {}", graph.label(graph.nodes[join.node]).name, reason));
   }
   return notes;
+}
+
+std::vector<std::string> mixed_scale_warnings(const Graph& graph, const Format& format, const Plan& plan,
+                                              const Stats& stats) {
+  std::vector<std::string> warnings;
+  for (const Join& join : tail_joins(graph, format, plan)) {
+    const std::string mismatch = mismatch_of(join, graph, stats);
+    const Encoding* output = plan.encoding_at(Port::output(join.node, 0));
+    if (mismatch.empty() || output == nullptr || output->scheme.bits > 8) continue;
+    std::vector<std::string> parts;
+    for (const ValueId id : join.inputs) {
+      if (!graph.values[id].data) parts.push_back(graph.values[id].name);
+    }
+    warnings.push_back(
+        fmt::format("8 bits are too few for '{}', as {}; try --precision int16, or keep them apart with --outputs {}",
+                    graph.label(graph.nodes[join.node]).name, mismatch, bitwright::join(parts, ",")));
+  }
+  return warnings;
 }
 
 }  // namespace bitwright

@@ -15,4 +15,8 @@ std::vector<ValueId> joined_values(const Graph& graph, const Format& format, con
 std::vector<std::string> avoid_mixed_scales(Choices& choices, const Graph& graph, const Format& format,
                                             const Plan& plan, const Stats& stats);
 
+/// A warning for each such move that the plan leaves on 8 bits, with the ways out that need no float.
+std::vector<std::string> mixed_scale_warnings(const Graph& graph, const Format& format, const Plan& plan,
+                                              const Stats& stats);
+
 }  // namespace bitwright

@@ -37,10 +37,14 @@ std::vector<std::string> unreached_bodies(const Graph& graph, const Stats& stats
   std::vector<std::string> names(callers.size());
   for (BodyId own = 0; own < std::ssize(names); ++own) {
     // The steps are counted, as a TFLite subgraph may call itself.
-    for (BodyId body = own, steps = 0; is_unreached(body) && steps < std::ssize(names); ++steps) {
+    BodyId body = own;
+    for (BodyId steps = 0; is_unreached(body) && steps < std::ssize(names); ++steps) {
       const auto& [node, attribute] = callers[body];
       names[own] = fmt::format("the {} of {} '{}'", attribute, node->op, graph.label(*node).name);
       body = node->body;
+    }
+    if (is_further_signature(graph, body) && callers[body].node == nullptr) {
+      names[own] = fmt::format("the signature '{}'", graph.bodies[body].name);
     }
   }
   return names;
