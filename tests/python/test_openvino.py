@@ -111,6 +111,6 @@ def test_learned_weights_past_the_pair_limit_are_kept_with_a_warning(tmp_path):
 def test_an_op_that_openvino_lacks_is_named_and_nothing_is_written(openvino, tmp_path):
     text = "(float[N,6,8] x) => (float[N] y) { a = MatMul(x, w) y = Det(a) }"
     job = Job(tmp_path, net(text, w=(8, 6)))
-    done = command("quantize", job.model, "--data", job.data, "--target", "openvino", "-o", job.out, code=3)
-    assert "OpenVINO" in done.stdout and "Det" in done.stdout
+    done = command("quantize", job.model, "--data", job.data, "--target", "openvino", "-o", job.out, code=1)
+    assert "Det" in done.stderr and "even in float" in done.stderr and "--target onnxruntime" in done.stderr
     assert not job.out.exists()

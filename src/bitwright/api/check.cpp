@@ -1,5 +1,7 @@
 #include "bitwright/api/check.h"
 
+#include <ranges>
+
 #include "bitwright/algorithms/feedback.h"
 #include "bitwright/algorithms/reference.h"
 #include "bitwright/api/explain.h"
@@ -64,12 +66,25 @@ std::optional<LoadedModel> load_float(Job& job) {
   });
 }
 
+/// Nothing, and a line in `failures`, if the target's runtime refuses the result. Throws if that is not its fault.
+std::optional<LoadedModel> load_for_target(const Job& job, const OpenModel& written, const Graph& typed,
+                                           std::vector<std::string>& failures) {
+  auto result = attempt(failures, "", [&] { return load(written, typed, job.target); });
+  if (result || job.target.runtime == Target::Runtime::Own) return result;
+  std::vector<std::string> refusals;
+  if (attempt(refusals, "", [&] { return load(job.model, job.original(), job.target); })) return result;
+  throw error(
+      "the runtime of the target {} does not take this model even in float; fix its shapes with --input-shape, cut "
+      "it with --outputs, or choose --target {} ({})",
+      job.target.name, job.format().default_target, refusals.front());
+}
+
 /// The float model is loaded only to tell whose fault a failure is.
 void only_load(Job& job, const OpenModel& written, const Graph& typed) {
   std::vector<std::string> failures;
-  if (const auto result = attempt(failures, "", [&] { return load(written, typed, job.target); })) {
+  if (const auto result = load_for_target(job, written, typed, failures)) {
     job.report.warnings.push_back(fmt::format(
-        "the result loads on {}, but its error is unknown; give --data to measure it", result->runner->runtime()));
+        "the result loads ({}), but its error is unknown; give --data to measure it", result->runner->runtime()));
   } else if (load_float(job)) {
     job.report.failures.push_back(failures.front());
   }
@@ -83,7 +98,7 @@ void only_decode(Job& job, const OpenModel& written, const Graph& typed, Languag
     Reference reference(std::move(*original), {});
     language.start(reference, job.recipe.seed);
   }  // One session at a time.
-  const auto result = attempt(job.report.failures, "", [&] { return load(written, typed, job.target); });
+  const auto result = load_for_target(job, written, typed, job.report.failures);
   if (!result) return;
   language.decode(*result);
   language.describe(job.report);
@@ -102,11 +117,14 @@ void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samp
     reference.time(job.workers);
     reference.record(job.original(), job.workers);
   }
-  auto result = attempt(report.failures, "", [&] { return load(written, typed, job.target); });
+  auto result = load_for_target(job, written, typed, report.failures);
   if (!result) return;
   report.runtime = result->runner->runtime();
   if (job.target.runtime == Target::Runtime::OpenVino && !is_on_openvino(*result)) {
     report.notes.emplace_back("this is ONNX Runtime's speed; OpenVINO's needs the Python package, with openvino");
+  }
+  if (std::ranges::any_of(typed.bodies | std::views::drop(1), &Body::entry)) {
+    report.notes.push_back(fmt::format("of the signatures, only the first ('{}') was run", typed.main().name));
   }
   report.evaluation_samples = samples.count;
   report.speed = reference.compare_speed(*result, job.workers);
@@ -122,6 +140,12 @@ void run_both(Job& job, const OpenModel& written, const Graph& typed, const Samp
     check_in_float16(job, reference, std::move(interface), written);
   }
   judge(report);
+}
+
+/// By more than scales and conversions account for.
+bool has_grown(const Report& report) {
+  constexpr uint64_t kSlack = 100'000;
+  return report.size_after > report.size_before + report.size_before / 10 + kSlack;
 }
 
 }  // namespace
@@ -154,6 +178,10 @@ void check(Job& job, const Graph& lowered, const Samples& samples) {
   const Graph typed = format.lift(written.stored.graph);
 
   job.report.size_after = written.stored.size;
+  if (has_grown(job.report)) {
+    job.report.warnings.emplace_back(
+        "the result is larger than the model was; --report says what stayed float, and why");
+  }
   std::ranges::copy(violations(typed, format, job.target), std::back_inserter(job.report.failures));
   job.report.quantized_ports = quantized_ports(typed);
   if (job.target.microcontroller) {

@@ -70,6 +70,17 @@ std::string repetition(const std::map<size_t, std::vector<Trace>>& samples) {
   return found + "; check how they were saved, as a reused buffer does this";
 }
 
+/// Pixels are some 50 times as large as any normalisation of them.
+std::string disagreement(const Value& input, Range calibrated, Range evaluated) {
+  constexpr float kMostRatio = 30;
+  if (!is_float(input.dtype) || calibrated.empty() || evaluated.empty()) return "";
+  const auto [small, large] = std::minmax({calibrated.magnitude(), evaluated.magnitude()});
+  if (small == 0 || large < kMostRatio * small) return "";
+  return fmt::format(
+      "input '{}' gets {:.3g} to {:.3g} from --data, but {:.3g} to {:.3g} from --eval-data; preprocess both alike",
+      input.name, calibrated.min, calibrated.max, evaluated.min, evaluated.max);
+}
+
 }  // namespace
 
 struct InputSurvey::State {
@@ -78,12 +89,13 @@ struct InputSurvey::State {
   std::vector<Value> inputs;
   std::mutex mutex;
   std::vector<Range> seen;
+  std::vector<Range> evaluated;                 ///< Apart from `seen`: that of the samples that are not counted.
   std::map<size_t, std::vector<Trace>> traces;  ///< By sample and input, so the order of reading does not matter.
 };
 
 InputSurvey::InputSurvey(const OpenModel& model)
     : state_(std::make_shared<State>(model.stored.graph, model.format, input_values(model.stored.graph))) {
-  state_->seen.resize(state_->inputs.size());
+  state_->seen = state_->evaluated = std::vector<Range>(state_->inputs.size());
 }
 
 Samples InputSurvey::watched(Samples samples, bool counted) const {
@@ -102,7 +114,8 @@ Samples InputSurvey::watched(Samples samples, bool counted) const {
       if (is_new) traces.push_back(trace_of(sample[i], real.values<float>(), index));
     }
     lock.lock();
-    for (size_t i = 0; i < ranges.size(); ++i) state->seen[i] = state->seen[i].hull(ranges[i]);
+    std::vector<Range>& seen = counted ? state->seen : state->evaluated;
+    for (size_t i = 0; i < ranges.size(); ++i) seen[i] = seen[i].hull(ranges[i]);
     if (is_new) state->traces.try_emplace(index, std::move(traces));
     return sample;
   };
@@ -114,14 +127,15 @@ void InputSurvey::describe(Report& report) const {
   // What is wrong with the data explains the other warnings, so it comes before them.
   std::vector<std::string> warnings;
   for (size_t i = 0; i < state_->inputs.size(); ++i) {
-    const Range seen = state_->seen[i];
+    const Range seen = state_->seen[i].hull(state_->evaluated[i]);
     if (seen.empty()) continue;
     InputRange input{state_->inputs[i].name, seen.min, seen.max};
     std::vector<const Trace*> traces;
     for (const auto& [index, own] : state_->traces) traces.push_back(&own[i]);
     add_statistics(input, traces);
-    if (auto problem = scale_problem(state_->graph, *state_->format, state_->inputs[i], seen); !problem.empty()) {
-      warnings.push_back(input.warnings.emplace_back(std::move(problem)));
+    for (const std::string& problem : {disagreement(state_->inputs[i], state_->seen[i], state_->evaluated[i]),
+                                       scale_problem(state_->graph, *state_->format, state_->inputs[i], seen)}) {
+      if (!problem.empty()) warnings.push_back(input.warnings.emplace_back(problem));
     }
     if (!repeated.empty()) input.warnings.push_back(repeated);
     report.input_ranges.push_back(std::move(input));

@@ -1,5 +1,6 @@
 #include "bitwright/api/mixer.h"
 
+#include "bitwright/api/idle_options.h"
 #include "bitwright/api/refine.h"
 #include "bitwright/formats/onnx/run_time_weights.h"
 #include "bitwright/plan/roundings.h"
@@ -47,6 +48,8 @@ Built Mixer::build_from(Planned planned, const Mix& mix, bool keep_candidate, co
         "too few samples to keep any out, so the result is judged on those it was fitted to");
   }
   std::ranges::copy(dead_values(graph, plan, stats), std::back_inserter(job.report.warnings));
+  const bool has_data = samples_.calibration().count > 0 || stats.samples > 0;
+  std::ranges::copy(idle_options(job, plan, has_data), std::back_inserter(job.report.warnings));
   describe_decisions(job, graph, plan, mix);
   const Graph floats = job.recipe.convert_at_run_time ? graph : Graph{};
   const bool keep = keep_candidate || slow_step;
