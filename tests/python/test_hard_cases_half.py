@@ -55,3 +55,10 @@ def test_a_result_is_refused_as_input_or_stays_as_it_is(tmp_path, format, precis
     else:
         with pytest.raises(bitwright.Error, match="already quantized"):
             trial.quantize(precision=precision)
+
+
+def test_float16_inputs_are_refused_at_once_where_the_target_has_none():
+    model = net("(float16[1,8] x) => (float16[1,8] y) { y = MatMul(x, w) }", w=weights(8, 8).astype("e"))
+    with pytest.raises(bitwright.Error, match=r"'x' is float16.*float32 ones") as failure:
+        bitwright.quantize(model, normal(4, 8), target="qnn")
+    assert failure.value.report is None

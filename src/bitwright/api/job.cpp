@@ -27,6 +27,15 @@ std::map<ValueId, DType> end_types(const Job& job, const Graph& graph, const std
       if (graph.values[id].dtype == DType::Float32) types.try_emplace(id, activations->type);
     }
   }
+  for (const ValueId id : ends) {
+    const Value& end = graph.values[id];
+    if (end.data || !is_float(end.dtype) || bits_of(end.dtype) != 16) continue;
+    if (std::ranges::count(job.target.io_types, end.dtype) > 0) continue;
+    throw error(
+        "'{}' is {}, which the target {} takes for no input or output; export the model with float32 ones, or "
+        "choose --target {}",
+        end.name, to_text(end.dtype), job.target.name, job.format().default_target);
+  }
   for (const auto& [id, type] : types) {
     if (std::ranges::count(job.target.io_types, type) > 0) continue;
     std::vector<std::string> names;
