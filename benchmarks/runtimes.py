@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It would start as onnxruntime is imported.
+
 Feed = dict[str, np.ndarray]
 Run = Callable[[Feed], list[np.ndarray]]
 

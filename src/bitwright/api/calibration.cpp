@@ -7,7 +7,7 @@ namespace bitwright {
 namespace {
 
 /// What all shards share.
-struct Order {
+struct ShardOrder {
   Graph view;
   Needs needs;
   size_t total = 0;
@@ -21,14 +21,14 @@ Stats calibrate(const Job& job, const Graph& view, const Samples& samples, const
   const Shards shards(samples, job.workers);
   Stats stats;
   spread(
-      job, Work::Shard, {job.cluster->store(pack(Order{view, needs, samples.count, job.device}))}, shards.count(),
+      job, Work::Shard, {job.cluster->store(pack(ShardOrder{view, needs, samples.count, job.device}))}, shards.count(),
       [&](size_t index) { return shards.read(index); },
       [&](size_t, const Parcel& result) { stats.merge(unpack<Stats>(result)); });
   return stats;
 }
 
 Parcel serve_shard(std::span<const Parcel> parcels, const Workers& workers) {
-  const auto order = unpack<Order>(parcels.front());
+  const auto order = unpack<ShardOrder>(parcels.front());
   const Part part{unpack<Shard>(parcels.back()).first, order.total};
   return pack(calibrate(order.view, samples_in(parcels.last(1)), order.needs, workers, order.device, part));
 }

@@ -7,7 +7,7 @@
 namespace bitwright {
 namespace {
 
-/// A set of samples, whose shards follow the Order.
+/// A set of samples, whose shards follow the TrialOrder.
 struct Sent {
   size_t first_shard = 0;
   size_t shards = 0;
@@ -21,7 +21,7 @@ struct SentLabels {
 };
 
 /// All that a Job, a Mixer and an Examiner are made of. It names no file that a worker must have.
-struct Order {
+struct TrialOrder {
   std::vector<std::vector<std::string>> recipe;  ///< By option.
   std::string range_table;                       ///< The content of the recipe's.
   Device device = Device::Cpu;
@@ -48,7 +48,7 @@ SentLabels labels_to_send(const LabelledOutput& labelled, const Samples& samples
   return {labelled.output, labelled.labels.answers(), Tensor::list(std::move(values))};
 }
 
-Job job_of(Order& order, const Workers& workers, const TemporaryFolder& folder) {
+Job job_of(TrialOrder& order, const Workers& workers, const TemporaryFolder& folder) {
   Job job{.workers = workers, .target = std::move(order.target), .device = order.device};
   for (size_t i = 0; i < options().size(); ++i) {
     for (const std::string& value : order.recipe.at(i)) set_option(job.recipe, options()[i], value);
@@ -74,18 +74,18 @@ ClusterTrials::ClusterTrials(const Job& job, const Mixer& mixer, const Examiner&
     return sent;
   };
   const Examiner::Terms& terms = examiner.terms();
-  Order order{.device = job.device,
-              .name = job.model.name,
-              .suffix = job.format().suffix,
-              .stored = job.model.stored,
-              .target = job.target,
-              .precision = job.report.precision,
-              .draft = mixer.draft(),
-              .calibration = send(mixer.samples().calibration()),
-              .evaluation = send(mixer.samples().for_refining(job).evaluation()),
-              .judging = send(terms.samples),
-              .fitted = terms.fitted.count > 0,
-              .least_slice_db = terms.least_slice_db};
+  TrialOrder order{.device = job.device,
+                   .name = job.model.name,
+                   .suffix = job.format().suffix,
+                   .stored = job.model.stored,
+                   .target = job.target,
+                   .precision = job.report.precision,
+                   .draft = mixer.draft(),
+                   .calibration = send(mixer.samples().calibration()),
+                   .evaluation = send(mixer.samples().for_refining(job).evaluation()),
+                   .judging = send(terms.samples),
+                   .fitted = terms.fitted.count > 0,
+                   .least_slice_db = terms.least_slice_db};
   for (const Option& option : options()) order.recipe.push_back(option_values(job.recipe, option));
   if (!job.recipe.range_table.empty()) order.range_table = as_text(map_file(job.recipe.range_table));
   if (job.model.folder) order.folder = *job.model.folder;
@@ -103,7 +103,7 @@ std::vector<Standing> ClusterTrials::examine(const std::vector<Mix>& mixes) cons
 }
 
 Parcel serve_trial(std::span<const Parcel> parcels, const Workers& workers) {
-  auto order = unpack<Order>(parcels.front());
+  auto order = unpack<TrialOrder>(parcels.front());
   const auto received = [&](const Sent& sent) {
     Samples samples = samples_in(parcels.subspan(1 + sent.first_shard, sent.shards));
     samples.feedback = sent.feedback;

@@ -10,8 +10,6 @@
 namespace bitwright::tflite_format {
 namespace {
 
-constexpr std::string_view kFused = "fused_activation_function";
-
 const Tensor* float_constant(const Graph& graph, ValueId id) {
   const Tensor* data = graph.constant(id);
   return data != nullptr && data->dtype() == DType::Float32 ? data : nullptr;

@@ -14,8 +14,6 @@
 namespace bitwright::tflite_format {
 namespace {
 
-constexpr std::string_view kFused = "fused_activation_function";
-
 bool is_circle(const Graph& graph) {
   const Record model = unpack(graph.extra);
   return model.get<std::string>("identifier") == schema_of(Dialect::Circle).identifier;

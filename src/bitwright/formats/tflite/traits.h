@@ -4,6 +4,9 @@
 
 namespace bitwright::tflite_format {
 
+/// The attribute of a node that clamps its own result.
+inline constexpr std::string_view kFused = "fused_activation_function";
+
 Traits traits(const Graph& graph, const Node& node);
 
 bool is_quantized(const Graph& graph, const Node& node);
