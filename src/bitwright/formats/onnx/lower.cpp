@@ -167,8 +167,9 @@ class Lowerer {
   void dequantize_inputs(NodeId id, const Traits& traits) {
     builder_.enter(graph_.nodes[id].body);
     std::vector<ValueId> inputs = graph_.nodes[id].inputs;
-    if (target_.requantizes_float_layers && traits.kind == OpKind::Layer && codes_of(inputs[0]) == kNone &&
-        was_codes(inputs[0])) {
+    // The runtime would also put its integer kernel in place of a pool that this kernel cannot compute.
+    const bool must_stay_float = traits.kind == OpKind::Layer || (traits.averages && !traits.obstacle.empty());
+    if (target_.requantizes_float_layers && must_stay_float && codes_of(inputs[0]) == kNone && was_codes(inputs[0])) {
       inputs[0] = shielded(inputs[0]);
     }
     if (traits.kind == OpKind::Layer && codes_of(inputs[0]) != kNone && graph_.values[inputs[1]].dtype == DType::Int4) {

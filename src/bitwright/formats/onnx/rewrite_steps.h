@@ -17,6 +17,9 @@ Graph drop_identities(Graph graph);
 /// Only those Casts.
 Graph drop_idle_casts(Graph graph);
 
+/// An AveragePool loses dilations of 1, and a Range reads scalars.
+Graph in_strict_forms(Graph graph);
+
 /// Pad with zeros, Conv -> Conv.
 Graph fold_pads(Graph graph);
 

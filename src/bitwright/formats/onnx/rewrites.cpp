@@ -14,6 +14,7 @@ Graph normalise(Graph graph) {
 
 Graph fold_into_layers(Graph graph) {
   graph = drop_identities(std::move(graph));  // Inferred types show which Casts do nothing.
+  graph = in_strict_forms(std::move(graph));
   graph = fold_pads(std::move(graph));
   graph = simplify_gemms(std::move(graph));
   graph = fold_affine(std::move(graph));

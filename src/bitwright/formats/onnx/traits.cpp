@@ -131,6 +131,7 @@ Traits traits(const Graph& graph, const Node& node) {
   if (node.is("Gather") && node.get<int64_t>("axis") == 0 && is_table(graph, node.input(0))) result.table_slot = 0;
   describe_norm(node, result);
   if (node.is("MaxPool") && node.outputs.size() > 1) result.obstacle = "it also returns indices";
+  if (node.is("AveragePool") && node.find<Shape>("dilations") != nullptr) result.obstacle = "it is dilated";
   if (node.is("Resize") && node.get<std::string>("mode") == "cubic") result.obstacle = "cubic interpolation overshoots";
   return result;
 }
