@@ -4,6 +4,7 @@
 #include "bitwright/formats/tflite/traits.h"
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
+#include "bitwright/ir/uses.h"
 #include "bitwright/plan/apply.h"
 
 namespace bitwright::tflite_format {
@@ -41,9 +42,25 @@ class Lowerer {
       }
     }
     replace_reads(graph_, floats_of_dynamic_);
+    if (is_circle_) separate_outputs();
   }
 
  private:
+  /// onert returns wrong numbers, and no error, for a dequantized output that another node also reads.
+  void separate_outputs() {
+    const Uses uses(graph_);
+    const NodeId count = graph_.node_count();
+    for (NodeId id = 0; id < count; ++id) {
+      const Node node = graph_.nodes[id];
+      if (!node.is("DEQUANTIZE") || !uses.returned(node.outputs[0])) continue;
+      builder_.enter(node.body);
+      for (const Use use : uses.readers(node.outputs[0])) {
+        const ValueId copy = dequantized(node.inputs[0]);
+        graph_.nodes[use.node].inputs[use.index] = copy;
+      }
+    }
+  }
+
   /// A subgraph sees only its own tensors. The file still stores equal buffers once.
   void localise_constants(NodeId id) {
     for (size_t i = 0; i < graph_.nodes[id].inputs.size(); ++i) {
