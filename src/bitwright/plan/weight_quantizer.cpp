@@ -5,6 +5,9 @@
 namespace bitwright {
 namespace {
 
+/// LiteRT's own kernel for blocks refuses a layer with fewer outputs.
+constexpr int64_t kLeastBlockRows = 4;
+
 Granularity granularity_of(const Node& node, const Placed& placed, const Shape& shape, const Choices& choices) {
   const Precision& precision = *placed.precision;
   const bool is_table = placed.traits.table_slot >= 0;
@@ -19,7 +22,7 @@ Granularity granularity_of(const Node& node, const Placed& placed, const Shape& 
   Granularity granularity = Granularity::per_channel(axis);
   const bool takes_blocks = std::ranges::count(precision.block_ops, qualified_op(node)) > 0;
   if (takes_blocks && choices.block_size > 0 && shape.size() == 2 &&
-      (precision.ragged_blocks || shape[1 - axis] % choices.block_size == 0)) {
+      (precision.ragged_blocks || (shape[1 - axis] % choices.block_size == 0 && shape[axis] >= kLeastBlockRows))) {
     granularity.block.resize(2);
     granularity.block[1 - axis] = choices.block_size;
   }
