@@ -45,6 +45,7 @@ bool holds_codes(const Value& value) { return value.encoding && !value.encoding-
 
 Tensor to_real(const Tensor& tensor, const Value& value) {
   if (holds_codes(value)) return dequantize(tensor, *value.encoding);
+  if (bits_of(tensor.dtype()) == 4) return tensor.cast(is_signed(tensor.dtype()) ? DType::Int8 : DType::UInt8);
   return is_float(tensor.dtype()) && bits_of(tensor.dtype()) < 32 ? tensor.cast(DType::Float32) : tensor;
 }
 
