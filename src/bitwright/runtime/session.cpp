@@ -7,6 +7,7 @@
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/file.h"
 #include "bitwright/formats/onnx/types.h"
+#include "bitwright/runtime/complaints.h"
 #include "bitwright/runtime/onnxruntime.h"
 #include "bitwright/runtime/probes.h"
 
@@ -21,7 +22,7 @@ std::string reason(const Ort::Exception& exception, const Path& file = {}) {
   std::vector<std::string> lines = split(message, '\n');
   for (std::string& line : lines) line = std::string(trim(line));
   std::erase(lines, "");
-  return join(lines, " ");
+  return for_users(join(lines, " "));
 }
 
 Ort::SessionOptions runtime_options(const SessionOptions& options) {
