@@ -216,6 +216,7 @@ def try_case(case: Case, stages: list[str]) -> dict[str, tuple[str, str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("globs", nargs="*", default=["*"], help="cases to take, such as 'node/test_conv*'")
+    parser.add_argument("--skip", default="", metavar="GLOB", help="cases to leave out, such as '*_expanded*'")
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=STAGES)
     parser.add_argument(
         "--log", type=argparse.FileType("w"), default=os.devnull, help="gets a line of JSON for each case"
@@ -223,7 +224,7 @@ def main() -> None:
     args = parser.parse_args()
     originals = [case for kind in KINDS for case in cases_of(kind)]
     chosen = [case for case in originals if any(fnmatch.fnmatch(case.name, glob) for glob in args.globs)]
-    cases = [own for case in chosen for own in variants(case)]
+    cases = [own for case in chosen if not fnmatch.fnmatch(case.name, args.skip) for own in variants(case)]
     counts: collections.Counter[tuple[str, str]] = collections.Counter()
     worker = ProcessPoolExecutor(1)
     for case in cases:

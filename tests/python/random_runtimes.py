@@ -98,7 +98,8 @@ def layers_before(codes, producers):
 def onnx_returning_codes(path):
     """A copy of a file that also returns its integer activations, and the ops of the layer before each."""
     model = onnx.load(path)
-    codes = [node.output[0] for node in model.graph.node if node.op_type == "QuantizeLinear"]
+    read = {x for node in model.graph.node for x in node.input}
+    codes = [node.output[0] for node in model.graph.node if node.op_type == "QuantizeLinear" and node.output[0] in read]
     known = {y.name for y in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in codes if name not in known)
     onnx.save(model, copy := path.with_stem("codes"))
@@ -111,7 +112,8 @@ def tflite_returning_codes(path):
     graph, names = model.subgraphs[0], {code: name for name, code in vars(schema.BuiltinOperator).items()}
     ops = [(names[model.operatorCodes[op.opcodeIndex].builtinCode], op) for op in graph.operators]
     producers = {y: (name, op.inputs) for name, op in ops for y in op.outputs}
-    grids = {y: graph.tensors[y].quantization for y in [*graph.inputs, *producers]}
+    used = {*graph.outputs, *[x for op in graph.operators for x in op.inputs]}
+    grids = {y: graph.tensors[y].quantization for y in [*graph.inputs, *producers] if y in used}
     graph.outputs = [y for y, grid in grids.items() if grid and grid.scale is not None]
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")

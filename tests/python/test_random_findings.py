@@ -53,6 +53,14 @@ def test_run_widens_four_bit_outputs_also_when_their_number_is_odd():
     np.testing.assert_array_equal(bitwright.run(model, samples)["y"], samples.astype("int8"), strict=True)
 
 
+def test_run_names_an_output_that_is_no_array(tmp_path):
+    model = net("(float[1,3] x) => (float[1,3] y, seq(float[1,3]) z) { y = Relu(x) z = SequenceConstruct(x) }")
+    with pytest.raises(bitwright.Error, match=r"'z' is no array .* convert --outputs"):
+        bitwright.run(model, normal(2, 3))
+    bitwright.convert(model, tmp_path / "cut.onnx", outputs="y")
+    assert list(bitwright.run(tmp_path / "cut.onnx", normal(2, 3))) == ["y"]
+
+
 def test_a_model_that_is_newer_than_the_runtime_gets_advice_and_no_source_lines():
     with pytest.raises(bitwright.Error, match="export the model with an older opset") as caught:
         bitwright.run(net("(float[1,3] x) => (float[1,3] y) { y = Relu(x) }", opset=99), normal(2, 3))

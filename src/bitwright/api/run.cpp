@@ -19,6 +19,7 @@ class Stack {
   explicit Stack(std::string name) : name_(std::move(name)) {}
 
   void add(const Tensor& tensor, const std::string& sample) {
+    if (!tensor) throw error("the output '{}' is no array of plain numbers; cut it off with convert --outputs", name_);
     if (count_++ == 0) {
       dtype_ = tensor.dtype();
       shape_ = tensor.shape();

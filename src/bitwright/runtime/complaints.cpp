@@ -25,7 +25,8 @@ std::string for_users(std::string message) {
   for (size_t at = message.find(kSource); at != std::string::npos; at = message.find(kSource, at + 1)) {
     message.erase(at, origin_length(std::string_view(message).substr(at)));
   }
-  for (const std::string_view sign : {"is under development", "Could not find an implementation", "IR version"}) {
+  for (const std::string_view sign :
+       {"is under development", "Could not find an implementation", "Failed to find kernel", "IR version"}) {
     if (message.find(sign) == std::string::npos) continue;
     if (message.ends_with('.')) message.pop_back();
     return message + "; upgrade onnxruntime, or export the model with an older opset or other types";
