@@ -82,6 +82,16 @@ def test_a_narrow_four_bit_layer_runs_without_xnnpack(tmp_path):
     assert snr(*[on_litert(path, samples)["from2to64"] for path in (source, tmp_path / "out.tflite")]) > 10
 
 
+def test_a_dynamic_grouped_convolution_with_one_scale_runs_without_xnnpack(tmp_path):
+    model, samples = Net(), {"x": normal(2, 6, 6, 32)}
+    operands = [model.input([1, 6, 6, 32], name="x"), model.weights(4, 3, 3, 16), model.weights(4)]
+    y = model.op("CONV_2D", operands, [1, 6, 6, 4], name="y", stride_h=1, stride_w=1)
+    source, result = model.save(tmp_path / "net.tflite", [y]), tmp_path / "out.tflite"
+    bitwright.quantize(source, precision="dynamic", granularity="tensor").save(result)
+    assert result.stat().st_size < source.stat().st_size / 2 + 500
+    assert snr(on_litert(source, samples)["y"], on_litert(result, samples)["y"]) > 30
+
+
 def test_onert_returns_an_output_that_a_float_node_also_reads(tmp_path):
     pytest.importorskip("onert")
     model, samples = Net(), {"x": normal(16, 16)}

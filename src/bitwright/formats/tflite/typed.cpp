@@ -102,11 +102,24 @@ class Lowerer {
     if (data != kNone && is_dynamic(graph_.values[data])) {
       // Kernels that have the choice are more accurate with a zero point, and some take a scale per channel only then.
       if (!graph_.nodes[id].op.ends_with("CONV_2D")) graph_.nodes[id].set("asymmetric_quantize_inputs", int64_t{1});
+      if (own.groups > 1) repeat_scale(id, own);
     } else if (data != kNone && graph_.values[data].dtype == DType::Int16 && !is_circle_) {
       adapt_to_16_bits(id, own);
     } else if (result != kNone && graph_.values[result].dtype == DType::Float32) {
       looks_up_codes(id, own) ? spell_as_lookup(builder_, id) : dequantize_constants(id);
     }
+  }
+
+  /// The dynamic kernel for groups wants a scale for each channel, even where they are all one.
+  void repeat_scale(NodeId id, const Traits& own) {
+    Value weight = graph_.values[graph_.nodes[id].inputs[1]];
+    if (!weight.encoding || weight.encoding->scale.size() != 1) return;
+    Encoding& encoding = *weight.encoding;
+    encoding.scheme.granularity = Granularity::per_channel(own.weight_axis);
+    encoding.scale = std::vector(own.output_channels, encoding.scale[0]);
+    encoding.zero_point = std::vector(own.output_channels, encoding.zero_point.at(0));
+    const ValueId repeated = builder_.add(std::move(weight));
+    graph_.nodes[id].inputs[1] = repeated;
   }
 
   bool looks_up_codes(NodeId id, const Traits& own) const {
