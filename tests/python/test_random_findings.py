@@ -47,6 +47,16 @@ def test_a_range_up_to_a_list_of_one_loads_once_its_rank_is_known(tmp_path):
     assert snr((samples + np.arange(8)) @ weights, outputs(result, samples)) > 25
 
 
+def test_a_scan_that_declares_no_shapes_is_checked_in_fp16():
+    pytest.importorskip("onnx.backend.test.case.node.linear_attention")  # Importing it makes its cases.
+    cases = onnx.backend.test.case.node._NodeTestCases
+    (case,) = [own for own in cases if own.name == "test_linear_attention_delta_expanded"]
+    sample = {x.name: array for x, array in zip(case.model.graph.input, case.data_sets[0][0], strict=True)}
+    report = bitwright.quantize(case.model, [sample], precision="fp16").report
+    assert "fp16" in [node.precision for node in report.nodes]
+    assert report.outputs[0].snr_db > 40
+
+
 def test_run_widens_four_bit_outputs_also_when_their_number_is_odd():
     model = net("(float[1,3] x) => (int4[1,3] y) { y = Cast<to=22>(x) }", opset=21)
     samples = np.float32([[-8, 0, 7], [1, 2, -3]])

@@ -36,9 +36,15 @@ std::shared_ptr<const Runner> half_runner(const Graph& graph, bool integer_kerne
   const Uses uses(wide);
   SessionOptions options{.integer_kernels = integer_kernels, .keeps_outputs = true};
   std::vector<DType> types;
+  // A Scan needs the shapes of its body's outputs, and the runtime infers none across a probe.
+  std::vector<bool> scanned(wide.bodies.size());
+  for (const Node& node : wide.nodes) {
+    for (const BodyId body : node.bodies()) scanned[body] = node.is("Scan");
+  }
   for (ValueId id = 0; id < std::ssize(narrow.values); ++id) {
     const DType type = narrow.values[id].dtype;
     if (!is_half(type) || wide.values[id].dtype == type || uses.producer(id) == kNone) continue;
+    if (scanned[wide.values[id].body]) continue;
     options.probes.push_back(id);
     types.push_back(type);
   }
