@@ -48,11 +48,20 @@ def test_a_range_up_to_a_list_of_one_loads_once_its_rank_is_known(tmp_path):
 
 
 def test_a_scan_that_declares_no_shapes_is_checked_in_fp16():
-    pytest.importorskip("onnx.backend.test.case.node.linear_attention")  # Importing it makes its cases.
-    cases = onnx.backend.test.case.node._NodeTestCases
-    (case,) = [own for own in cases if own.name == "test_linear_attention_delta_expanded"]
-    sample = {x.name: array for x, array in zip(case.model.graph.input, case.data_sets[0][0], strict=True)}
-    report = bitwright.quantize(case.model, [sample], precision="fp16").report
+    model = net(
+        """(float[4,8,8] x) => (float[8,8] y) {
+            y = Scan<num_scan_inputs=1, body=step (float[] state, float[] row) => (float[] next) {
+                a = MatMul(state, w)
+                b = Unsqueeze(a, axes)
+                c = Squeeze(b, axes)
+                next = Add(c, row)
+            }>(first, x)
+        }""",
+        first=(8, 8),
+        w=(8, 8),
+        axes=[0],
+    )
+    report = bitwright.quantize(model, normal(4, 4, 8, 8), precision="fp16").report
     assert "fp16" in [node.precision for node in report.nodes]
     assert report.outputs[0].snr_db > 40
 
