@@ -3,8 +3,8 @@
 import numpy as np
 import onnx
 import pytest
+from learned_models import activation_scales, agreement, assert_no_float_islands, said
 from nets import Job, normal
-from test_learned_scales import activation_scales, agreement, assert_no_float_islands, said
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore")

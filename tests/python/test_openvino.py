@@ -7,8 +7,8 @@ import sys
 
 import numpy as np
 import pytest
+from learned_models import Trained, residual
 from nets import Job, command, net, outputs, residual_net, snr
-from test_learned_scales import Trained, residual
 
 import bitwright
 

@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from learned_models import Trained, residual
 from nets import Job, command, net, normal, outputs, residual_net, snr
 from onnxruntime.quantization import QuantType, quantize
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
-from test_learned_scales import Trained, residual
 
 import bitwright
 

@@ -47,6 +47,25 @@ def test_a_range_up_to_a_list_of_one_loads_once_its_rank_is_known(tmp_path):
     assert snr((samples + np.arange(8)) @ weights, outputs(result, samples)) > 25
 
 
+def test_a_scan_that_declares_no_shapes_is_checked_in_fp16():
+    model = net(
+        """(float[4,8,8] x) => (float[8,8] y) {
+            y = Scan<num_scan_inputs=1, body=step (float[] state, float[] row) => (float[] next) {
+                a = MatMul(state, w)
+                b = Unsqueeze(a, axes)
+                c = Squeeze(b, axes)
+                next = Add(c, row)
+            }>(first, x)
+        }""",
+        first=(8, 8),
+        w=(8, 8),
+        axes=[0],
+    )
+    report = bitwright.quantize(model, normal(4, 4, 8, 8), precision="fp16").report
+    assert "fp16" in [node.precision for node in report.nodes]
+    assert report.outputs[0].snr_db > 40
+
+
 def test_run_widens_four_bit_outputs_also_when_their_number_is_odd():
     model = net("(float[1,3] x) => (int4[1,3] y) { y = Cast<to=22>(x) }", opset=21)
     samples = np.float32([[-8, 0, 7], [1, 2, -3]])

@@ -8,11 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import learned_models
 import numpy as np
 import onnx
 import pytest
 import test_image_metadata
-import test_learned_scales
 import test_pipelines
 from language_models import LINES, genai_folder
 from nets import normal, residual_net
@@ -42,8 +42,8 @@ def onnx_cnn(folder):
 
 
 def trained(folder):
-    model = test_learned_scales.Trained()
-    model.job(folder, test_learned_scales.residual(model)).model.rename(folder / "qat.onnx")
+    model = learned_models.Trained()
+    model.job(folder, learned_models.residual(model)).model.rename(folder / "qat.onnx")
 
 
 def language_model(folder):
