@@ -51,7 +51,8 @@ class Run(NamedTuple):
 def all_runs() -> Iterator[Run]:
     models = sorted(path for path in (DATA / "models").rglob("*") if path.suffix in FORMATS)
     for target in bitwright.targets():
-        for precision in ["no-data", *json.loads(bitwright.target_json(target.name))["precisions"]]:
+        offered = json.loads(bitwright.target_json(target.name))["precisions"]
+        for precision in ["no-data", *(name for name in offered if name != "uint16")]:  # That one is only verified.
             yield from (
                 Run(model, target.name, precision) for model in models if FORMATS[model.suffix] == target.format
             )

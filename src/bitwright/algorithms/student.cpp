@@ -20,7 +20,7 @@ using Kind = Opening::Kind;
 constexpr float kFurthest = 0.45F;
 
 /// Numbers that Adam moves, each in a unit in which one rate suits them all.
-struct Learned {
+struct LearnedArray {
   std::vector<float> values;
   Momenta momenta;
 
@@ -30,10 +30,10 @@ struct Learned {
   }
 };
 
-struct Part {
+struct TrainedPart {
   Opening opening;
-  Learned main;              ///< A weight's codes less their zero point, or how far a bias has moved.
-  Learned gains;             ///< The logarithm of what each scale has been multiplied by.
+  LearnedArray main;         ///< A weight's codes less their zero point, or how far a bias has moved.
+  LearnedArray gains;        ///< The logarithm of what each scale has been multiplied by.
   std::vector<float> units;  ///< Of a bias.
 };
 
@@ -51,19 +51,19 @@ struct Student::State {
   Candidate start;
   const Format& format;
   StudentView view;
-  std::vector<Part> parts;
+  std::vector<TrainedPart> parts;
 
-  const Quantizer& quantizer(const Part& part) const { return start.plan.quantizers[part.opening.quantizer]; }
-  const Tensor& data(const Part& part) const { return start.graph.values[part.opening.value].data; }
+  const Quantizer& quantizer(const TrainedPart& part) const { return start.plan.quantizers[part.opening.quantizer]; }
+  const Tensor& data(const TrainedPart& part) const { return start.graph.values[part.opening.value].data; }
 
-  float scale(const Part& part, size_t block) const {
+  float scale(const TrainedPart& part, size_t block) const {
     const Encoding& encoding = quantizer(part).encoding;
     return encoding.scheme.storable(encoding.scale[block] * std::exp(part.gains.values[block]));
   }
 
   /// `visit(first, end, block, scale, steps)` for each run of a weight's elements that share a scale.
   template <class Visit>
-  void for_each_block(const Part& part, const Visit& visit) const {
+  void for_each_block(const TrainedPart& part, const Visit& visit) const {
     const Encoding& encoding = quantizer(part).encoding;
     std::vector<std::pair<float, Range>> grids;
     for (size_t block = 0; block < encoding.scale.size(); ++block)
@@ -73,8 +73,8 @@ struct Student::State {
     });
   }
 
-  Part begin(const Opening& opening) const {
-    Part part{opening};
+  TrainedPart begin(const Opening& opening) const {
+    TrainedPart part{opening};
     if (opening.kind == Kind::Bias) {
       part.units = bias_units(opening.layer);
       part.main.values.resize(part.units.size());
@@ -115,13 +115,13 @@ struct Student::State {
     return units;
   }
 
-  Encoding activation_encoding(const Part& part) const {
+  Encoding activation_encoding(const TrainedPart& part) const {
     Encoding encoding = quantizer(part).encoding;
     encoding.scale = {scale(part, 0)};
     return confined(std::move(encoding), quantizer(part).bounds);
   }
 
-  Tensor value(const Part& part) const {
+  Tensor value(const TrainedPart& part) const {
     if (part.opening.kind == Kind::Scale) return Tensor::scalar(activation_encoding(part).scale[0]);
     std::vector<float> values = part.main.values;
     if (part.opening.kind == Kind::Bias) {
@@ -136,7 +136,7 @@ struct Student::State {
   }
 
   /// Adam does not see a constant factor of a gradient, so those by a code and by a bias's unit need no scaling.
-  void learn_weight(Part& part, std::span<const float> gradient, const Rates& rates) const {
+  void learn_weight(TrainedPart& part, std::span<const float> gradient, const Rates& rates) const {
     std::vector<float>& codes = part.main.values;
     std::vector<float> by_gain(part.gains.values.size());
     for_each_block(part, [&](int64_t first, int64_t end, int64_t block, float own, Range /*steps*/) {
@@ -156,7 +156,7 @@ struct Student::State {
   }
 
   /// A copy whose rounded codes keep the quantizer's limit on pairs.
-  Part with_limited_pairs(Part part) const {
+  TrainedPart with_limited_pairs(TrainedPart part) const {
     if (quantizer(part).pair_limit == 0) return part;
     const WeightMatrix matrix(data(part).shape(), format.traits(start.graph, start.graph.nodes[part.opening.layer]));
     std::vector<float> exact(matrix.columns());
@@ -194,7 +194,7 @@ const Graph& Student::view() const { return state_->view.graph; }
 const std::vector<ValueId>& Student::parts() const { return state_->view.inputs; }
 
 std::optional<int> Student::weight_bits(size_t index) const {
-  const Part& part = state_->parts[index];
+  const TrainedPart& part = state_->parts[index];
   if (part.opening.kind != Kind::Weight) return std::nullopt;
   return state_->quantizer(part).encoding.scheme.bits;
 }
@@ -203,7 +203,7 @@ Tensor Student::value(size_t part) const { return state_->value(state_->parts[pa
 
 void Student::learn(size_t index, const Tensor& gradient, const Rates& rates) {
   if (!gradient) return;
-  Part& part = state_->parts[index];
+  TrainedPart& part = state_->parts[index];
   switch (part.opening.kind) {
     case Kind::Weight:
       return state_->learn_weight(part, gradient.values<float>(), rates);
@@ -218,14 +218,14 @@ void Student::learn(size_t index, const Tensor& gradient, const Rates& rates) {
 }
 
 void Student::finish(size_t index, bool keep) {
-  Part& part = state_->parts[index];
+  TrainedPart& part = state_->parts[index];
   if (!keep) part = state_->begin(part.opening);
   part.main.momenta = part.gains.momenta = {};
 }
 
 Archive Student::state() const {
   Archive archive;
-  state_->for_each_learned([&](const std::string& name, const Learned& learned) {
+  state_->for_each_learned([&](const std::string& name, const LearnedArray& learned) {
     archive[name] = Tensor::list(learned.values);
     archive[name + "/first"] = Tensor::list(learned.momenta.first);
     archive[name + "/second"] = Tensor::list(learned.momenta.second);
@@ -235,7 +235,7 @@ Archive Student::state() const {
 }
 
 void Student::restore(const Archive& state) {
-  state_->for_each_learned([&](const std::string& name, Learned& learned) {
+  state_->for_each_learned([&](const std::string& name, LearnedArray& learned) {
     const auto entry = [&](const std::string& suffix, int64_t size, bool may_be_empty) -> const Tensor& {
       const auto found = state.find(name + suffix);
       if (found == state.end() || (found->second.size() != size && !(may_be_empty && found->second.size() == 0))) {
@@ -252,7 +252,7 @@ void Student::restore(const Archive& state) {
 
 Candidate Student::result() const {
   Candidate result = state_->start;
-  for (const Part& part : state_->parts) {
+  for (const TrainedPart& part : state_->parts) {
     Encoding& encoding = result.plan.quantizers[part.opening.quantizer].encoding;
     switch (part.opening.kind) {
       case Kind::Weight:

@@ -46,7 +46,7 @@ struct Facts {
 };
 
 /// A node, with all that its rules read.
-struct Candidate {
+struct HalfCandidate {
   NodeId id;
   const Precision* precision;  ///< Null unless a half type is wanted for it.
   DType type;
@@ -75,7 +75,7 @@ class HalfAssigner {
     for (size_t id = 0; id < facts_.size(); ++id) facts_[id].written = graph_.values[id].dtype;
     for (const auto& [id, type] : choices_.input_types) facts_[id].written = type;
     for (NodeId id = 0; id < graph_.node_count(); ++id) {
-      const Candidate own = candidate(id);
+      const HalfCandidate own = candidate(id);
       if (own.precision != nullptr) decide(own);
       pass_facts_on(own);
     }
@@ -95,9 +95,9 @@ class HalfAssigner {
     return chosen != nullptr && chosen->computes ? chosen : half_.rest;
   }
 
-  Candidate candidate(NodeId id) const {
+  HalfCandidate candidate(NodeId id) const {
     const Node& node = graph_.nodes[id];
-    Candidate own{.id = id, .traits = format_.traits(graph_, node), .rule = rule_for(target_, node)};
+    HalfCandidate own{.id = id, .traits = format_.traits(graph_, node), .rule = rule_for(target_, node)};
     own.precision = wanted_precision(id, own.traits);
     own.type = own.precision != nullptr ? own.precision->weights.type : DType::Float16;
     own.retyping = format_.retyping(graph_, node, own.type);
@@ -109,17 +109,17 @@ class HalfAssigner {
     return own;
   }
 
-  const Value& input(const Candidate& own, int index) const {
+  const Value& input(const HalfCandidate& own, int index) const {
     return graph_.values[graph_.nodes[own.id].inputs[index]];
   }
-  const Facts& facts(const Candidate& own, int index) const { return facts_[graph_.nodes[own.id].inputs[index]]; }
-  bool is_parameter(const Candidate& own, int index) const {
+  const Facts& facts(const HalfCandidate& own, int index) const { return facts_[graph_.nodes[own.id].inputs[index]]; }
+  bool is_parameter(const HalfCandidate& own, int index) const {
     const Role role = own.traits.roles[index];
     return role == Role::Weight || (role == Role::Data && input(own, index).data.size() >= kLeastParameter);
   }
 
   /// Also the tables, and the biases that exporters add to a product, count as a layer's.
-  Role role_of(const Candidate& own, int index) const {
+  Role role_of(const HalfCandidate& own, int index) const {
     if (index == own.traits.table_slot || own.retyping.reads_weights) return Role::Weight;
     if (!own.traits.adds || index > 1 || input(own, index).data.size() <= 1) return own.traits.roles[index];
     const ValueId other = graph_.nodes[own.id].input(1 - index);
@@ -127,24 +127,24 @@ class HalfAssigner {
     return layer != kNone && format_.traits(graph_, graph_.nodes[layer]).weighted() ? Role::Bias : Role::Data;
   }
 
-  std::string constant_flaw(const Candidate& own, int index) const {
+  std::string constant_flaw(const HalfCandidate& own, int index) const {
     return half_obstacle(input(own, index).name, own.constants.at(index), role_of(own, index), own.type);
   }
 
   /// Why the lists keep the node in float32, whatever its inputs are; else empty.
-  static std::string listed_reason(const Candidate& own) {
+  static std::string listed_reason(const HalfCandidate& own) {
     if (own.rule == nullptr) return own.retyping.obstacle.empty() ? "no list of half precision has it" : "";
     if (own.list() != HalfList::Float32) return "";
     if (own.rule->attribute.empty()) return "the float32 list has it";
     return fmt::format("the float32 list has it with {}={}", own.rule->attribute, own.rule->value);
   }
 
-  bool reads_counts(const Candidate& own) const {
+  bool reads_counts(const HalfCandidate& own) const {
     return std::ranges::any_of(own.retyping.inputs,
                                [&](int i) { return facts(own, i).origin == Facts::Origin::Counts; });
   }
 
-  std::string unsafe_reason(const Candidate& own) const {
+  std::string unsafe_reason(const HalfCandidate& own) const {
     for (const int i : own.retyping.inputs) {
       const Facts& known = facts(own, i);
       const DType declared = input(own, i).dtype;
@@ -162,7 +162,7 @@ class HalfAssigner {
   }
 
   /// Whether the inputs of a node of the lists `widest` and `any` make it half. Constants and codes suit any type.
-  bool follows_inputs(const Candidate& own) const {
+  bool follows_inputs(const HalfCandidate& own) const {
     bool computed = false;
     for (const int i : own.retyping.inputs) {
       if (input(own, i).data) continue;
@@ -177,14 +177,14 @@ class HalfAssigner {
   }
 
   /// A kernel that takes half activations takes half scales, and those have a floor.
-  bool scales_fit(const Candidate& own) const {
+  bool scales_fit(const HalfCandidate& own) const {
     const int index = own.traits.find(Role::Weight);
     if (!own.traits.dense() || !own.constants.contains(index)) return true;
     const auto steps = static_cast<float>(plan_.encoding_at(Port::input(own.id, index))->scheme.highest());
     return !underflows(own.constants.at(index).magnitude / steps / 2, own.type);
   }
 
-  void decide(const Candidate& own) {
+  void decide(const HalfCandidate& own) {
     Decision& decision = plan_.decisions[own.id];
     const bool has_codes = decision.quantized();
     std::string reason = listed_reason(own);
@@ -206,7 +206,7 @@ class HalfAssigner {
     }
   }
 
-  static std::string vanished_remark(const Candidate& own) {
+  static std::string vanished_remark(const HalfCandidate& own) {
     int64_t count = 0;
     for (const auto& [index, loss] : own.constants) count += loss.vanished;
     return count > 0 ? fmt::format("it loses {} to zero", counted(count, "tiny weight")) : "";
@@ -218,7 +218,7 @@ class HalfAssigner {
     return entry->second;
   }
 
-  void make_half(const Candidate& own) {
+  void make_half(const HalfCandidate& own) {
     const Node& node = graph_.nodes[own.id];
     const QuantizerId half = quantizer(own.type);
     for (const int i : own.retyping.inputs) {
@@ -233,14 +233,14 @@ class HalfAssigner {
   }
 
   /// Of a node that its inputs or its values keep in float32.
-  void store_parameters(const Candidate& own) {
+  void store_parameters(const HalfCandidate& own) {
     for (const auto& [index, loss] : own.constants) {
       if (!is_parameter(own, index) || loss.vanished > 0 || !constant_flaw(own, index).empty()) continue;
       plan_.at[Port::constant(graph_.nodes[own.id].inputs[index])] = quantizer(own.type);
     }
   }
 
-  void pass_facts_on(const Candidate& own) {
+  void pass_facts_on(const HalfCandidate& own) {
     const Node& node = graph_.nodes[own.id];
     Facts result{own.retyping.counts ? Facts::Origin::Counts : Facts::Origin::Settings};
     const auto take_huge = [&](float magnitude, std::string_view name) {

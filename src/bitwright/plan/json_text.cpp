@@ -11,9 +11,9 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 /// Feeds the parser, and so knows how far it has come.
-class Source final : public std::streambuf {
+class CountingBuffer final : public std::streambuf {
  public:
-  explicit Source(std::string_view text) {
+  explicit CountingBuffer(std::string_view text) {
     char* const first = const_cast<char*>(text.data());  // It is only read.
     setg(first, first, first + text.size());
   }
@@ -25,7 +25,7 @@ class Source final : public std::streambuf {
 /// take quadratic time.
 class TreeBuilder final : public nlohmann::json_sax<Json> {
  public:
-  TreeBuilder(Json& root, const Source& source) : root_(root), source_(source) {}
+  TreeBuilder(Json& root, const CountingBuffer& source) : root_(root), source_(source) {}
 
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
@@ -89,14 +89,14 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
   }
 
   Json& root_;
-  const Source& source_;
+  const CountingBuffer& source_;
   std::vector<Level> open_;
 };
 
 }  // namespace
 
 Json parse_json(std::string_view content, size_t most_bytes) {
-  Source source(plain_text(content, most_bytes));
+  CountingBuffer source(plain_text(content, most_bytes));
   std::istream stream(&source);
   Json root;
   TreeBuilder builder(root, source);
