@@ -134,10 +134,17 @@ void range_table(const Bytes& input) {
 }  // namespace
 
 const std::map<std::string_view, Parser>& parsers() {
-  static const std::map<std::string_view, Parser> all{
-      {"onnx", onnx},     {"flatbuffer", flatbuffer}, {"mxnet", mxnet},           {"params", params},
-      {"npy", npy},       {"npz", npz},               {"statistics", statistics}, {"checkpoint", checkpoint},
-      {"recipe", recipe}, {"target", target},         {"range_table", range_table}};
+  static const std::map<std::string_view, Parser> all{{"onnx", onnx},
+                                                      {"flatbuffer", flatbuffer},
+                                                      {"mxnet", mxnet},
+                                                      {"params", params},
+                                                      {"npy", npy},
+                                                      {"npz", npz},
+                                                      {"statistics", statistics},
+                                                      {"checkpoint", checkpoint},
+                                                      {"recipe", recipe},
+                                                      {"target", target},
+                                                      {"range_table", range_table}};
   return all;
 }
 
