@@ -19,6 +19,11 @@ using Kind = Opening::Kind;
 /// How far from an integer a code may start, or pass the last one.
 constexpr float kFurthest = 0.45F;
 
+/// To nearest, ties to even, for magnitudes below 2^22. Plain x86-64 has no instruction for it.
+float nearest(float value) { return (value + 0x1.8p23F) - 0x1.8p23F; }
+
+}  // namespace
+
 /// Numbers that Adam moves, each in a unit in which one rate suits them all.
 struct LearnedArray {
   std::vector<float> values;
@@ -36,11 +41,6 @@ struct TrainedPart {
   LearnedArray gains;        ///< The logarithm of what each scale has been multiplied by.
   std::vector<float> units;  ///< Of a bias.
 };
-
-/// To nearest, ties to even, for magnitudes below 2^22. Plain x86-64 has no instruction for it.
-float nearest(float value) { return (value + 0x1.8p23F) - 0x1.8p23F; }
-
-}  // namespace
 
 float rate_share(double progress) {
   constexpr double kWarmUp = 0.05;

@@ -57,13 +57,12 @@ void require_no_recursion(const Graph& graph) {
   }
 }
 
-/// Later stages take it for granted that a layer, a clamp or a move has data to read and a result.
-void require_operands(const Graph& graph) {
+/// Later stages take it for granted that a layer, a clamp or a move has a result.
+void require_outputs(const Graph& graph) {
   for (const Node& node : graph.nodes) {
-    const Traits own = traits(graph, node);
-    if (own.kind == OpKind::Other) continue;
-    if (node.outputs.empty() || node.outputs[0] == kNone) throw error("it is damaged: a {} has no output", node.op);
-    if (node.input(own.find(Role::Data)) == kNone) throw error("it is damaged: a {} has no input", node.op);
+    if ((node.outputs.empty() || node.outputs[0] == kNone) && traits(graph, node).kind != OpKind::Other) {
+      throw error("it is damaged: one of its {} nodes has no output", node.op);
+    }
   }
 }
 
@@ -87,7 +86,7 @@ class Reader {
     for (Record& subgraph : subgraphs) read_subgraph(std::move(subgraph));
     name_values();
     require_no_recursion(graph_);
-    require_operands(graph_);
+    require_outputs(graph_);
     graph_ = sorted(std::move(graph_));
 
     read_signatures(model);
