@@ -254,7 +254,7 @@ def test_a_failed_check_leaves_the_old_folder(source, out):
         ({"config.json": "{}", "model.safetensors": ""}, "export the model to ONNX first"),
         ({"config.json": "{}", "a.onnx": "", "b.onnx": ""}, "none of a.onnx, b.onnx is model.onnx"),
         ({"config.json": "{}", "encoder_model.onnx": "", "decoder_model_merged.onnx": ""}, "pipeline"),
-        ({"config.json": "{", "model.onnx": ""}, "config.json: not valid JSON"),
+        ({"config.json": "{", "model.onnx": ""}, "config.json: line 1: not valid JSON"),
         ({"config.json": "[" * 100_000, "model.onnx": ""}, "nested too deeply"),
         ({"genai_config.json": '{"model": 1}'}, "no model.decoder.filename"),
         ({"genai_config.json": '{"model": {"decoder": {"filename": "../m.onnx"}}}'}, "not inside the folder"),

@@ -83,7 +83,10 @@ def test_the_check_turns_telemetry_off_for_the_import_alone(model, samples_file,
     (tmp_path / "openvino.py").write_text("import os; raise ImportError('CI is ' + os.environ['CI'])")
     script = f"""
 import os, bitwright
-print(bitwright.quantize({str(model)!r}, {str(samples_file)!r}, target="openvino", keep_failed=True).report)
+try:
+    bitwright.quantize({str(model)!r}, {str(samples_file)!r}, target="openvino")
+except bitwright.Error as error:
+    print(error)
 print("afterwards", os.environ["CI"])"""
     environment = os.environ | {"CI": "no"}
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)

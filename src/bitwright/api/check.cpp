@@ -74,9 +74,9 @@ std::optional<LoadedModel> load_for_target(const Job& job, const OpenModel& writ
   std::vector<std::string> refusals;
   if (attempt(refusals, "", [&] { return load(job.model, job.original(), job.target); })) return result;
   throw error(
-      "the runtime of the target {} does not take this model even in float; fix its shapes with --input-shape, cut "
-      "it with --outputs, or choose --target {} ({})",
-      job.target.name, job.format().default_target, refusals.front());
+      "the runtime of the target {} cannot load the model even in float: {}. If the model is the cause, fix its shapes "
+      "with --input-shape, cut it with --outputs, or choose --target {}",
+      job.target.name, refusals.front(), job.format().default_target);
 }
 
 /// The float model is loaded only to tell whose fault a failure is.
