@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import numpy as np
 import onnx
@@ -10,6 +11,9 @@ import pytest
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Importing onnxruntime, as the tests do, would start its telemetry.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# These load their plug-ins in ways that a sanitizer's runtime breaks, so there they count as not installed.
+if "libclang_rt" in os.environ.get("LD_PRELOAD", ""):
+    sys.modules.update(onert=None, openvino=None)
 
 
 @pytest.fixture
