@@ -79,10 +79,11 @@ def test_the_installed_executable_works(prefix, model, samples_file, native_envi
 
 
 def test_only_our_symbols_and_public_headers_are_installed(prefix):
-    symbols = output_of("nm", "-DC", "--defined-only", "-j", prefix / "lib/libbitwright.so").splitlines()
+    symbols = output_of("nm", "-D", "--defined-only", "-j", prefix / "lib/libbitwright.so").splitlines()
 
-    assert "typeinfo for bitwright::Error" in symbols
-    assert [symbol for symbol in symbols if "bitwright::" not in symbol] == []
+    # Mangled, as nm leaves the longest names that way in any case.
+    assert "_ZTIN9bitwright5ErrorE" in symbols
+    assert [symbol for symbol in symbols if not re.match(r"_Z(T[ISV])?NK?9bitwright", symbol)] == []
     assert not (prefix / "include/bitwright/runtime").exists()
 
 

@@ -8,6 +8,10 @@
 #include "bitwright/numerics/parallel.h"
 #include "bitwright/runtime/onnxruntime.h"
 
+#ifdef BITWRIGHT_THREAD_SANITIZER
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace bitwright {
 
 class KernelCall {
@@ -29,17 +33,37 @@ class KernelCall {
   Parallel parallel() const {
     if (threads_ == 1) return {};
     return {threads_, [this](int64_t count, const Parallel::Work& work) {
-              // Each thread takes the next task when it is free, which the runtime's own batches do not.
-              std::atomic<int64_t> next = 0;
-              std::function<void()> drain = [&] {
-                for (int64_t i = next++; i < count; i = next++) work(i);
-              };
-              const auto call = [](void* function, size_t) { (*static_cast<std::function<void()>*>(function))(); };
-              context_.ParallelFor(call, std::min(count, threads_), 0, &drain);
+              Tasks tasks{work, count};
+              hand_over(&tasks);
+              context_.ParallelFor(drain, std::min(count, threads_), 0, &tasks);
+              take_over(&tasks.next);
             }};
   }
 
  private:
+  struct Tasks {
+    const Parallel::Work& work;
+    int64_t count;
+    std::atomic<int64_t> next = 0;
+  };
+
+  /// Each thread takes the next task when it is free, which the runtime's own batches do not.
+  static void drain(void* shared, size_t /*thread*/) {
+    take_over(shared);
+    Tasks& tasks = *static_cast<Tasks*>(shared);
+    for (int64_t i = tasks.next++; i < tasks.count; i = tasks.next++) tasks.work(i);
+    hand_over(&tasks.next);
+  }
+
+  // ThreadSanitizer cannot see the runtime's pool synchronise.
+#ifdef BITWRIGHT_THREAD_SANITIZER
+  static void hand_over(void* token) { __tsan_release(token); }
+  static void take_over(void* token) { __tsan_acquire(token); }
+#else
+  static void hand_over(void* /*token*/) {}
+  static void take_over(void* /*token*/) {}
+#endif
+
   Ort::KernelContext context_;
   int64_t threads_;
 };
