@@ -49,12 +49,21 @@ def test_a_result_is_refused_as_input_or_stays_as_it_is(tmp_path, format, precis
     sketch = Sketch(format, [1, 8, 4, 4])
     trial = sketch.trial(tmp_path, sketch.conv("x", weights(8, 8, 3, 3), normal(8))).quantize(precision=precision)
     trial.model = trial.out.rename(trial.out.with_stem("first"))
-    if precision != "int8":
-        # ONNX spells such a convolution's weights as a plain Cast and Mul, so they are rounded anew.
-        assert trial.quantize(precision=precision).snr() > (45 if (format, precision) == ("onnx", "w8") else 100)
-    else:
+    if precision == "int8" or (format, precision) == ("onnx", "w8"):
         with pytest.raises(bitwright.Error, match="already quantized"):
             trial.quantize(precision=precision)
+    else:
+        assert trial.quantize(precision=precision).snr() > 100
+
+
+def test_convolutions_of_w8_take_another_precision_with_a_warning(tmp_path):
+    model = net("(float[1,8,4,4] x) => (float[1,8,2,2] y) { [conv] y = Conv(x, w) }", w=(8, 8, 3, 3))
+    bitwright.quantize(model, precision="w8").save(tmp_path / "w8.onnx")
+
+    report = bitwright.quantize(tmp_path / "w8.onnx", normal(32, 8, 4, 4), precision="int8").report
+
+    assert any("Conv 'conv' has w8 weights" in warning for warning in report.warnings)
+    assert [node.precision for node in report.nodes] == ["int8"]
 
 
 def test_float16_inputs_are_refused_at_once_where_the_target_has_none():

@@ -8,8 +8,6 @@
 
 namespace bitwright {
 
-inline bool given(const Data& data) { return !std::holds_alternative<std::monostate>(data); }
-
 /// What a drop is measured with. A metric goes before labels.
 struct Scoring {
   std::optional<LabelledOutput> labelled;

@@ -13,10 +13,8 @@ LoadedModel load_view(const Job& job, const Graph& stored, const std::string& na
   const Graph view = is_onnx ? onnx.to_onnx(stored) : onnx_view(job.format(), stored);
   const Graph typed = onnx.lift(view);
   const bool native = is_onnx && !job.target.exact_products;
-  LoadedModel model{name, std::make_shared<Session>(view, SessionOptions{.integer_kernels = native}, name),
-                    input_values(typed)};
-  for (const ValueId id : typed.main().outputs) model.outputs.push_back(typed.values[id]);
-  return model;
+  return {name, std::make_shared<Session>(view, SessionOptions{.integer_kernels = native}, name), input_values(typed),
+          output_values(typed)};
 }
 
 double worst_snr(const std::vector<OutputReport>& outputs) {

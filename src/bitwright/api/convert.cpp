@@ -72,11 +72,7 @@ void require_end_types(const Graph& before, const Graph& after, const Target& ta
   for (const auto* ends : {&after.main().inputs, &after.main().outputs}) {
     for (const ValueId id : *ends) {
       const Value& end = after.values[id];
-      if (end.dtype == before.values[id].dtype || std::ranges::count(target.io_types, end.dtype) > 0) continue;
-      std::vector<std::string> names;
-      for (const DType type : target.io_types) names.emplace_back(to_text(type));
-      throw error("'{}' cannot be {} on the target {}; choose one of {}", end.name, to_text(end.dtype), target.name,
-                  join(names));
+      if (end.dtype != before.values[id].dtype) require_end_type(target, end.name, end.dtype);
     }
   }
 }
@@ -167,10 +163,7 @@ std::vector<std::string> edit(const Model& model, const Path& output, const Edit
   validate(edits);
   const OpenModel open = open_model(model);
   const Format& format = *open.format;
-  if (const Format* named = format_by_suffix(output); named != nullptr && named != &format) {
-    throw usage_error("{}: the result is {}, so its name should end in {}", output.string(), format.name,
-                      format.suffix);
-  }
+  require_suffix(format, output);
   require_replaceable(open, output, "");
   Target target = target_for(open, edits.target);
   target.requantizes_float_layers = false;  // An edit adds no nodes but conversions.

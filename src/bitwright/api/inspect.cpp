@@ -13,7 +13,7 @@ Inspection inspect(const Model& model) {
   const Graph typed = open.format->lift(open.stored.graph);
   Inspection inspection{open.name, open.checkpoint ? "mxnet" : open.format->name, open.stored.size, typed.opsets};
   for (const Value& input : input_values(typed)) inspection.inputs.push_back(describe_port(input));
-  for (const ValueId id : typed.main().outputs) inspection.outputs.push_back(describe_port(typed.values[id]));
+  for (const Value& output : output_values(typed)) inspection.outputs.push_back(describe_port(output));
   inspection.nodes = describe_nodes(typed, *open.format);
 
   const Uses uses(typed);

@@ -36,13 +36,7 @@ std::map<ValueId, DType> end_types(const Job& job, const Graph& graph, const std
         "choose --target {}",
         end.name, to_text(end.dtype), job.target.name, job.format().default_target);
   }
-  for (const auto& [id, type] : types) {
-    if (std::ranges::count(job.target.io_types, type) > 0) continue;
-    std::vector<std::string> names;
-    for (const DType own : job.target.io_types) names.emplace_back(to_text(own));
-    throw error("'{}' cannot be {} on the target {}; choose one of {}", graph.values[id].name, to_text(type),
-                job.target.name, join(names));
-  }
+  for (const auto& [id, type] : types) require_end_type(job.target, graph.values[id].name, type);
   return types;
 }
 
@@ -79,6 +73,25 @@ std::vector<const Precision*> precisions_with(const Job& job, const std::vector<
     if (name != kFloat && name != "fp32") named.push_back(&job.target.precision(name));
   }
   return named;
+}
+
+/// ONNX has no op of its own for a convolution of w8: its weights are codes behind a Cast and a Mul.
+void mind_widened_weights(Job& job) {
+  const Graph& graph = job.original();
+  const auto widens = [&](const Node& node) {
+    return node.is("Cast") && graph.constant(node.input(0)) != nullptr &&
+           is_integer(graph.values[node.inputs[0]].dtype);
+  };
+  if (job.learned || std::ranges::none_of(graph.nodes, widens)) return;
+  const std::vector<NodeReport> nodes = describe_nodes(job.format().lift(graph), job.format());
+  const auto layer =
+      std::ranges::find_if(nodes, [](const NodeReport& node) { return matches_glob("w?", node.precision); });
+  if (layer == nodes.end()) return;
+  const std::string found = fmt::format("{} is already quantized ({} '{}' has {} weights)", job.model.name, layer->op,
+                                        layer->name, layer->precision);
+  if (layer->precision == job.report.precision)
+    throw error("{}; use it as it is, or start from the float model", found);
+  job.report.warnings.push_back(found + ", so the errors add up; start from the float model if you have it");
 }
 
 }  // namespace
@@ -128,6 +141,7 @@ Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor&
   job.report.target = job.target.name;
   job.report.precision = job.target.precision(job.recipe.precision).name;
   job.report.size_before = job.model.stored.size;
+  mind_widened_weights(job);
   job.device = device_for(recipe);
   job.cluster = cluster_for(recipe, job.device);
   return job;

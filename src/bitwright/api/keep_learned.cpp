@@ -138,8 +138,7 @@ std::vector<OutputReport> compare_with_input(const Job& job, const Graph& lowere
   const LoadedModel result = load_result(job, write_result(job, lowered, folder));
   LoadedModel input{job.model.name,
                     std::make_shared<Session>(job.original(), SessionOptions{.integer_kernels = false}, job.model.name),
-                    input_values(job.original())};
-  for (const ValueId id : job.original().main().outputs) input.outputs.push_back(job.original().values[id]);
+                    input_values(job.original()), output_values(job.original())};
   return compare_in_use(Reference(std::move(input), samples), result, job.workers);
 } catch (const Error& failure) {
   if (failure.kind() != Error::Kind::Input) throw;

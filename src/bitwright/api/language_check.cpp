@@ -30,8 +30,7 @@ std::optional<LanguageModel> language_model(const OpenModel& model) {
   const auto ids = std::ranges::find(roles, TextRole::Ids);
   if (ids == roles.end() || std::ranges::count(roles, TextRole::Unknown) > 0) return std::nullopt;
   const int64_t rows = table_rows_of(model)[declared[ids - roles.begin()].name];
-  std::vector<Value> outputs;
-  for (const ValueId id : graph.main().outputs) outputs.push_back(graph.values[id]);
+  const std::vector<Value> outputs = output_values(graph);
   const auto logits = std::ranges::find_if(outputs, [&](const Value& own) { return vocabulary_of(own, rows) > 0; });
   if (logits == outputs.end()) return std::nullopt;
 

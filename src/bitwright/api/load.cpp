@@ -105,9 +105,7 @@ std::vector<std::string> onnx_obstacles(const Graph& graph) {
 }
 
 LoadedModel with_ports(const OpenModel& model, const Graph& typed, std::shared_ptr<const Runner> runner) {
-  LoadedModel loaded{.name = model.name, .runner = std::move(runner), .inputs = input_values(typed)};
-  for (const ValueId id : typed.main().outputs) loaded.outputs.push_back(typed.values[id]);
-  return loaded;
+  return {model.name, std::move(runner), input_values(typed), output_values(typed)};
 }
 
 }  // namespace

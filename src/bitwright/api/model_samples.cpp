@@ -113,7 +113,7 @@ Samples drawn_from(Samples samples, const Recipe& recipe) {
 
 Samples samples_for(const OpenModel& model, const LoadedModel& loaded, const Data& data, const Recipe& recipe,
                     const Workers& workers, Purpose purpose) {
-  if (std::holds_alternative<std::monostate>(data)) return {};
+  if (!given(data)) return {};
   if (recipe.tokens > 0 && tokenizer_for(model, recipe).empty()) throw usage_error("--tokens needs --tokenizer");
   if (is_tokenized(model, data, recipe)) {
     if (!recipe.feedback.empty()) {
@@ -133,7 +133,7 @@ Samples samples_for(const OpenModel& model, const LoadedModel& loaded, const Dat
 }
 
 Samples samples_for(const OpenModel& model, const Data& data, const Recipe& recipe, const Workers& workers) {
-  if (std::holds_alternative<std::monostate>(data)) return {};
+  if (!given(data)) return {};
   const Graph& graph = model.stored.graph;
   const bool runs = is_tokenized(model, data, recipe) || !recipe.feedback.empty() || lacks_ranks(model);
   const LoadedModel loaded = runs ? load(model, graph) : LoadedModel{.name = model.name, .inputs = input_values(graph)};

@@ -91,6 +91,13 @@ Target target_for(const OpenModel& model, const std::string& name) {
   return target;
 }
 
+void require_end_type(const Target& target, const std::string& name, DType type) {
+  if (std::ranges::count(target.io_types, type) > 0) return;
+  std::vector<std::string> names;
+  for (const DType own : target.io_types) names.emplace_back(to_text(own));
+  throw error("'{}' cannot be {} on the target {}; choose one of {}", name, to_text(type), target.name, join(names));
+}
+
 OpenModel with_interface(OpenModel model, const Recipe& recipe) {
   if (recipe.input_shape.empty() && recipe.outputs.empty()) return model;
   Graph& graph = model.stored.graph;
@@ -106,6 +113,12 @@ std::vector<Value> input_values(const Graph& graph) {
   std::vector<Value> inputs;
   for (const ValueId id : graph.feeds()) inputs.push_back(graph.values[id]);
   return inputs;
+}
+
+std::vector<Value> output_values(const Graph& graph) {
+  std::vector<Value> outputs;
+  for (const ValueId id : graph.main().outputs) outputs.push_back(graph.values[id]);
+  return outputs;
 }
 
 PortReport describe_port(const Value& value) {

@@ -12,6 +12,8 @@ namespace bitwright {
 
 struct ModelFolder;
 
+inline bool given(const Data& data) { return !std::holds_alternative<std::monostate>(data); }
+
 struct OpenModel {
   std::string name;  ///< For messages.
   const Format* format = nullptr;
@@ -31,11 +33,15 @@ OpenModel open_model(const Model& model, const Recipe& recipe = {});
 /// The named target, or the format's default. Throws if it is for another format.
 Target target_for(const OpenModel& model, const std::string& name);
 
+/// Throws unless the target lets a model's input or output have this type.
+void require_end_type(const Target& target, const std::string& name, DType type);
+
 /// The model with the recipe's input shapes and outputs. If that changes it, it has no files any more.
 OpenModel with_interface(OpenModel model, const Recipe& recipe);
 
 /// The inputs that samples must feed.
 std::vector<Value> input_values(const Graph& graph);
+std::vector<Value> output_values(const Graph& graph);
 
 /// The part of a stored graph that has an ONNX form, in ONNX's own ops.
 Graph onnx_view(const Format& format, Graph stored);

@@ -92,7 +92,7 @@ Range summary(const std::vector<Range>& ranges, const RecordOptions& options) {
 
 Samples samples_for(const Graph& graph, const Data& data, const Workers& workers, const Warn& warn) {
   const std::vector<Value> inputs = input_values(graph);
-  if (!std::holds_alternative<std::monostate>(data)) {
+  if (given(data)) {
     Samples samples = open_samples(data, inputs, {}, workers);
     for (const std::string& warning : samples.warnings) warn(warning);
     return samples;

@@ -39,7 +39,7 @@ class Audit {
         for (const Label& label : node.absorbed) add(label);
       }
     }
-    for (Names* names : {&nodes_, &ops_}) {
+    for (Names* names : {&inputs_, &outputs_, &tensors_, &planned_, &nodes_, &ops_}) {
       std::ranges::sort(*names);
       names->erase(std::unique(names->begin(), names->end()), names->end());
     }
@@ -93,11 +93,11 @@ class Audit {
 
   /// Smoothing adds nodes after calibration, which are named after a tensor.
   bool may_be_added_later(const std::string& name) const {
-    return std::ranges::count(tensors_, name.substr(0, name.find("_smooth"))) > 0;
+    return std::ranges::binary_search(tensors_, name.substr(0, name.find("_smooth")));
   }
 
   void exact(const char* option, const std::string& name, const Names& known) {
-    if (!name.empty() && std::ranges::count(known, name) == 0) gone_.push_back({option, name, &known});
+    if (!name.empty() && !std::ranges::binary_search(known, name)) gone_.push_back({option, name, &known});
   }
 
   void selector(const char* option, const std::string& text) {
@@ -111,7 +111,7 @@ class Audit {
   }
 
   const Recipe& recipe_;
-  Names inputs_;
+  Names inputs_;  ///< Sorted, as are the others.
   Names outputs_;
   Names tensors_;
   Names planned_;
