@@ -50,8 +50,7 @@ int64_t offset_of(const Window& window, const std::vector<Axis>& axes, int64_t p
   return offset;
 }
 
-}  // namespace
-
+/// How many patches an input of this shape has; 0 if the window does not fit it.
 int64_t patch_count(const Window& window, const Shape& shape) {
   const int64_t total = element_count(shape);
   if (window.kernel.empty()) return total % window.channels == 0 ? total / window.channels : 0;
@@ -62,6 +61,8 @@ int64_t patch_count(const Window& window, const Shape& shape) {
   for (const Axis& axis : axes_of(window, shape)) count *= axis.outputs;
   return count;
 }
+
+}  // namespace
 
 void append_patches(const Window& window, const Shape& shape, std::span<const float> values, int64_t wanted,
                     uint64_t seed, std::vector<float>& out) {

@@ -8,11 +8,8 @@
 
 namespace bitwright {
 
-/// How many patches an input of this shape has; 0 if the window does not fit it.
-int64_t patch_count(const Window& window, const Shape& shape);
-
-/// Appends `wanted` patches, or all if there are no more, drawn evenly over the input by `seed`. Each holds the groups
-/// one after another, and each group runs as WeightMatrix's columns do.
+/// Appends `wanted` patches, or all if there are no more, drawn evenly over the input by `seed`; none if the window
+/// does not fit it. Each holds the groups one after another, and each group runs as WeightMatrix's columns do.
 void append_patches(const Window& window, const Shape& shape, std::span<const float> values, int64_t wanted,
                     uint64_t seed, std::vector<float>& out);
 

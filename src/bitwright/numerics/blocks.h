@@ -49,13 +49,4 @@ void for_each_run(const Shape& shape, const Granularity& granularity, Visit visi
   });
 }
 
-/// A float32 tensor with each index of `axis` multiplied by its factor.
-inline Tensor scaled_along(const Tensor& tensor, int axis, std::span<const float> factors) {
-  std::vector<float> values = tensor.to_vector<float>();
-  for_each_run(tensor.shape(), Granularity::per_channel(axis), [&](int64_t first, int64_t count, int64_t index) {
-    for (int64_t i = first; i < first + count; ++i) values[i] *= factors[index];
-  });
-  return {tensor.shape(), std::move(values)};
-}
-
 }  // namespace bitwright
