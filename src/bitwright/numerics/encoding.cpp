@@ -158,7 +158,7 @@ Encoding encode(const Scheme& scheme, const std::vector<Range>& ranges) {
   encoding.zero_point.reserve(ranges.size());
   for (const Range given : ranges) {
     const Range range = given.hull({0, 0});
-    double zero = is_signed(scheme.type) ? 0 : (high + 1) / 2;
+    auto zero = static_cast<double>(scheme.middle());
     double scale = scheme.symmetric ? std::max(range.min / (low - zero), range.max / (high - zero))
                                     : (static_cast<double>(range.max) - range.min) / (high - low);
     scale = scale == 0 ? 1 / (high - low) : std::max(scale, kSmallestScale);

@@ -24,6 +24,10 @@ struct Range {
   float magnitude() const { return std::max(-min, max); }
   Range hull(Range other) const { return {std::min(min, other.min), std::max(max, other.max)}; }
   Range intersection(Range other) const { return {std::max(min, other.min), std::min(max, other.max)}; }
+  /// What a clamp to `limits` makes of it. Unlike the intersection, that is a point if they lie apart.
+  Range clamped(Range limits) const {
+    return {std::min(std::max(min, limits.min), limits.max), std::min(std::max(max, limits.min), limits.max)};
+  }
   bool operator==(const Range&) const = default;
 };
 
@@ -65,6 +69,8 @@ struct Scheme {
   float storable(float scale) const;
   int64_t lowest() const;
   int64_t highest() const;
+  /// The zero point of a symmetric encoding.
+  int64_t middle() const { return is_signed(type) ? 0 : highest() / 2 + 1; }
   bool operator==(const Scheme&) const = default;
 };
 

@@ -119,7 +119,7 @@ std::vector<std::string> avoid_unusable_values(Choices& choices, const Graph& gr
   std::set<std::string> told;
   for (const auto& [port, id] : plan.at) {
     if (flaws[id].empty()) continue;
-    if (port.side == Port::Side::BodyInput || port.side == Port::Side::BodyOutput) {
+    if (port.is_end()) {
       throw error("{}, so it cannot be an integer input or output; leave its type as it is", flaws[id]);
     }
     const bool whole_body = !branches[id].empty();

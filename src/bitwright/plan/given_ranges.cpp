@@ -10,15 +10,6 @@
 namespace bitwright {
 namespace {
 
-bool is_end(Port port) { return port.side == Port::Side::BodyInput || port.side == Port::Side::BodyOutput; }
-
-/// By quantizer: whether it has activations whose range is still to be found.
-std::vector<bool> observing(const Graph& graph, const Plan& plan) {
-  std::vector<bool> open;
-  for (const Quantizer& quantizer : plan.quantizers) open.push_back(!observed_values(graph, quantizer).empty());
-  return open;
-}
-
 /// By quantizer: the values whose given ranges make up its own.
 std::vector<std::vector<ValueId>> deciding_values(const Graph& graph, const Plan& plan, const Choices& choices) {
   const std::vector<bool> open = observing(graph, plan);
@@ -90,6 +81,12 @@ ValueId value_at(const Graph& graph, Port port) {
   }
 }
 
+std::vector<bool> observing(const Graph& graph, const Plan& plan) {
+  std::vector<bool> open;
+  for (const Quantizer& quantizer : plan.quantizers) open.push_back(!observed_values(graph, quantizer).empty());
+  return open;
+}
+
 void imply_ranges(std::map<ValueId, GivenRange>& ranges, const Graph& graph, const Format& format, bool loosely) {
   if (ranges.empty()) return;
   for (const Node& node : graph.nodes) {
@@ -98,9 +95,8 @@ void imply_ranges(std::map<ValueId, GivenRange>& ranges, const Graph& graph, con
     if (!keeps && !(loosely && (traits.kind == OpKind::Move || traits.averages))) continue;
     const Range input = hull_of(data_inputs(node, traits), ranges, graph);
     if (input.empty()) continue;
-    const auto clamped = [&](float end) { return std::min(std::max(end, traits.clamp.min), traits.clamp.max); };
     for (const ValueId id : node.outputs) {
-      if (id != kNone) ranges.try_emplace(id, GivenRange{{clamped(input.min), clamped(input.max)}, false});
+      if (id != kNone) ranges.try_emplace(id, GivenRange{input.clamped(traits.clamp), false});
     }
   }
 }
@@ -159,7 +155,7 @@ bool leave_to_run_time(Choices& choices, const Graph& graph, const Format& forma
   for (const auto& [port, quantizer] : plan.at) {
     if (!unknown[quantizer]) continue;
     const std::string& tensor = graph.values[observed_values(graph, plan.quantizers[quantizer]).at(0)].name;
-    if (is_end(port)) {
+    if (port.is_end()) {
       throw error("'{}' needs a range to be an integer input or output; list it in a --range-table", tensor);
     }
     NodeId id = port.owner;
@@ -187,7 +183,7 @@ void sign_negative_activations(Plan& plan, const Graph& graph, const Stats& stat
                                const Scheme& scheme) {
   std::vector<bool> open = observing(graph, plan);
   for (const auto& [port, id] : plan.at) {
-    if (is_end(port)) open[id] = false;
+    if (port.is_end()) open[id] = false;
   }
   for (size_t id = 0; id < open.size(); ++id) {
     Quantizer& quantizer = plan.quantizers[id];

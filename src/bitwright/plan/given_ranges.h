@@ -9,6 +9,9 @@ namespace bitwright {
 
 ValueId value_at(const Graph& graph, Port port);
 
+/// By quantizer: whether it has activations whose range is still to be found.
+std::vector<bool> observing(const Graph& graph, const Plan& plan);
+
 /// Adds the ranges that follow from the listed ones through clamps and reshapes. With `loosely`, also the limits that
 /// they put on what other moves and averages give, which calibration would narrow.
 void imply_ranges(std::map<ValueId, GivenRange>& ranges, const Graph& graph, const Format& format, bool loosely);

@@ -139,11 +139,10 @@ void pin_within_roundings(Plan& plan, const Graph& graph, const Format& format) 
 bool leave_gaps(Choices& choices, const Graph& graph, const Format& format, const Plan& plan,
                 const Decision& for_layers) {
   bool changed = false;
-  std::vector<bool> unknown;
-  for (const Quantizer& quantizer : plan.quantizers) unknown.push_back(!observed_values(graph, quantizer).empty());
+  const std::vector<bool> unknown = observing(graph, plan);
   for (const auto& [port, id] : plan.at) {
     if (!unknown[id]) continue;
-    if (port.side == Port::Side::BodyInput || port.side == Port::Side::BodyOutput) {
+    if (port.is_end()) {
       throw error("the model has no range for '{}', so it cannot be an integer input or output; give --data",
                   graph.values[value_at(graph, port)].name);
     }

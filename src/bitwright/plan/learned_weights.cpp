@@ -38,7 +38,7 @@ std::optional<Encoding> placed(const Encoding& grid, const std::vector<Range>& s
     return true;
   };
   const auto from_lowest = [&](Range own) { return form.scheme.lowest() - std::llround(own.min); };
-  encoding.zero_point.assign(steps.size(), is_signed(form.scheme.type) ? 0 : (form.scheme.highest() + 1) / 2);
+  encoding.zero_point.assign(steps.size(), form.scheme.middle());
   if (fits()) return encoding;
   if (!form.any_zero || slack > 0) return std::nullopt;
   encoding.zero_point.assign(steps.size(), from_lowest(std::ranges::min(steps, {}, &Range::min)));

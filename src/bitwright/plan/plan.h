@@ -27,6 +27,7 @@ struct Port {
   static Port body_input(BodyId body, int index) { return {body, Side::BodyInput, index}; }
   static Port body_output(BodyId body, int index) { return {body, Side::BodyOutput, index}; }
   static Port constant(ValueId value) { return {value, Side::Constant, 0}; }
+  bool is_end() const { return side == Side::BodyInput || side == Side::BodyOutput; }
   auto operator<=>(const Port&) const = default;
 };
 

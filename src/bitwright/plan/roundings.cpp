@@ -7,18 +7,13 @@ namespace {
 
 using Floats = std::vector<float>;
 
-Range clamped(Range range, Range limits) {
-  const auto inside = [&](float end) { return std::min(std::max(end, limits.min), limits.max); };
-  return {inside(range.min), inside(range.max)};
-}
-
 Range limits_of_output(const Node& node, const Traits& traits, const std::vector<Range>& limits) {
   if (is_conversion(node)) return limits[node.inputs[0]];
-  if (is_rounding(node)) return clamped(limits[node.inputs[0]], rounding_limits(node));
+  if (is_rounding(node)) return limits[node.inputs[0]].clamped(rounding_limits(node));
   if (traits.kind != OpKind::Move && traits.kind != OpKind::Clamp) return traits.clamp;
   Range moved{0, 0};
   for (const int i : traits.all(node, Role::Data)) moved = moved.hull(limits[node.inputs[i]]);
-  return clamped(moved, traits.clamp);
+  return moved.clamped(traits.clamp);
 }
 
 }  // namespace
@@ -62,7 +57,7 @@ std::vector<Range> value_limits(const Graph& graph, const Format& format) {
       const std::optional<Encoding>& encoding = graph.values[id].encoding;
       if (!encoding || encoding->scale.size() != 1) continue;
       const float scale = encoding->scale[0];
-      const Range steps = clamped(in_steps(own, scale), encoding->steps());
+      const Range steps = in_steps(own, scale).clamped(encoding->steps());
       limits[id] = {steps.min * scale, steps.max * scale};
     }
   }

@@ -1,6 +1,7 @@
 #include "bitwright/plan/trade_off.h"
 
 #include "bitwright/plan/forms.h"
+#include "bitwright/plan/given_ranges.h"
 #include "bitwright/plan/placement.h"
 
 namespace bitwright {
@@ -134,21 +135,6 @@ class Survey {
     }
   }
 
-  ValueId value_at(Port port) const {
-    switch (port.side) {
-      case Port::Side::Input:
-        return graph_.nodes[port.owner].inputs[port.index];
-      case Port::Side::Output:
-        return graph_.nodes[port.owner].outputs[port.index];
-      case Port::Side::BodyInput:
-        return graph_.bodies[port.owner].inputs[port.index];
-      case Port::Side::BodyOutput:
-        return graph_.bodies[port.owner].outputs[port.index];
-      default:
-        return port.owner;
-    }
-  }
-
   /// By value: whether a node or the model's interface holds it in float.
   std::vector<bool> held_in_float() const {
     std::vector<bool> found(graph_.values.size());
@@ -174,7 +160,7 @@ class Survey {
     // Only a static scale ties values together.
     std::map<std::pair<QuantizerId, ValueId>, Noise> noises;
     for (const auto& [port, id] : plan_.at) {
-      const ValueId value = value_at(port);
+      const ValueId value = value_at(graph_, port);
       if (value == kNone || graph_.constant(value) != nullptr) continue;
       const Encoding& encoding = plan_.quantizers[id].encoding;
       Noise& noise = noises[encoding.scale.empty() ? std::pair(kNone, value) : std::pair(id, kNone)];
@@ -182,7 +168,7 @@ class Survey {
       add_once(noise.values, value);
       noise.elements = std::max(noise.elements, elements_(value));
       noise.meets_float = noise.meets_float || in_float[value];
-      if (port.side == Port::Side::BodyInput || port.side == Port::Side::BodyOutput) {
+      if (port.is_end()) {
         noise.at_interface = true;
       } else if (site_of_[port.owner] != kNoSite) {
         add_once(port.side == Port::Side::Input ? noise.readers : noise.writers, site_of_[port.owner]);

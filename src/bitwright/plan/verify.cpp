@@ -25,9 +25,8 @@ ValueId operand(const Node& node, const Traits& traits, Role role) {
 }
 
 bool fits(const Encoding& encoding, const Scheme& scheme) {
-  const int64_t middle = is_signed(scheme.type) ? 0 : (scheme.highest() + 1) / 2;
   return encoding.scheme.type == scheme.type && std::ranges::all_of(encoding.zero_point, [&](int64_t zero) {
-           return scheme.symmetric ? zero == middle : scheme.lowest() <= zero && zero <= scheme.highest();
+           return scheme.symmetric ? zero == scheme.middle() : scheme.lowest() <= zero && zero <= scheme.highest();
          });
 }
 
