@@ -9,7 +9,7 @@ int64_t bytes_of(const Value& value) {
   if (value.data || !value.shape || value.dtype == DType::Unknown) return 0;
   Shape sizes = sizes_of(*value.shape);
   std::ranges::replace(sizes, -1, 1);
-  return (element_count(sizes) * bits_of(value.dtype) + 7) / 8;
+  return static_cast<int64_t>(byte_count(value.dtype, sizes));
 }
 
 /// What a body holds at each node of the graph, as the change from the node before.

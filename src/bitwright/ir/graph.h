@@ -91,7 +91,7 @@ struct Node {
   std::vector<Label> absorbed;  ///< The nodes that were folded into this one; selectors still match them.
   std::string extra;
 
-  /// kNone past the end.
+  /// kNone past the end, and for the -1 that stands for no slot.
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kNone; }
   bool is(std::string_view standard_op) const { return op == standard_op && domain.empty(); }
   void remove() { *this = Node{}; }

@@ -19,9 +19,7 @@ std::vector<Range> static_bounds(const Graph& graph, const std::vector<Placed>& 
     Range own = traits.clamp;
     if (traits.kind == OpKind::Move) {
       Range moved{0, 0};
-      for (size_t i = 0; i < node.inputs.size(); ++i) {
-        if (traits.roles[i] == Role::Data && node.inputs[i] != kNone) moved = moved.hull(bounds[node.inputs[i]]);
-      }
+      for (const int i : traits.all(node, Role::Data)) moved = moved.hull(bounds[node.inputs[i]]);
       own = own.intersection(moved);
     }
     for (const ValueId output : node.outputs) {

@@ -72,7 +72,7 @@ void update_biases(Graph& graph, const Format& format, ValueId changed) {
     Node& node = graph.nodes[use.node];
     const Traits traits = format.traits(graph, node);
     const auto encoded = [&](Role role) {
-      const ValueId id = traits.find(role) < 0 ? kNone : node.inputs[traits.find(role)];
+      const ValueId id = node.input(traits.find(role));
       return id != kNone && has_scale(graph.values[id]) ? id : kNone;
     };
     const ValueId input = encoded(Role::Data);

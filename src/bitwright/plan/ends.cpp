@@ -18,9 +18,10 @@ std::vector<bool> beyond(const Graph& graph, const std::vector<bool>& layers, bo
   return found;
 }
 
-bool is_tiny_layer(const Graph& graph, const Node& node, const Traits& traits) {
-  constexpr int64_t kMostWeights = 48;
-  return traits.kind == OpKind::Layer && graph.constant(node.inputs[traits.find(Role::Weight)])->size() <= kMostWeights;
+bool is_large_layer(const Graph& graph, const Node& node, const Traits& traits) {
+  constexpr int64_t kMostTinyWeights = 48;
+  if (traits.kind != OpKind::Layer) return traits.weighted();
+  return graph.constant(node.inputs[traits.find(Role::Weight)])->size() > kMostTinyWeights;
 }
 
 std::vector<Decision> default_decisions(const Graph& graph, const Format& format, const Precision& precision) {
@@ -31,7 +32,7 @@ std::vector<Decision> default_decisions(const Graph& graph, const Format& format
   std::vector<bool> matrices;
   for (const Node& node : graph.nodes) {
     const Traits traits = format.traits(graph, node);
-    layers.push_back(traits.weighted() && !is_tiny_layer(graph, node, traits));
+    layers.push_back(is_large_layer(graph, node, traits));
     matrices.push_back(layers.back() || traits.table_slot >= 0);
     // Also with a channel multiplier, each filter reads one channel.
     depthwise.push_back(traits.groups > 1 && traits.groups == traits.input_channels);

@@ -52,8 +52,7 @@ class FakeQuantizer {
     const Traits traits = format_.traits(before_, node);
     if (traits.kind != OpKind::Move || traits.clamp != Range::unbounded()) return false;
     const Encoding& grid = before_.values[output].encoding.value();
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.inputs[i] == kNone || traits.roles[i] != Role::Data) continue;
+    for (const int i : traits.all(node, Role::Data)) {
       const std::optional<Encoding>& own = before_.values[node.inputs[i]].encoding;
       if (!own || !own->same_meaning(grid)) return false;
     }

@@ -1,5 +1,7 @@
 #include "bitwright/plan/norm_outliers.h"
 
+#include "bitwright/numerics/quantile.h"
+
 namespace bitwright {
 namespace {
 
@@ -23,12 +25,6 @@ const Tensor* gains_of(const Graph& graph, const Format& format, const Uses& use
   return nullptr;
 }
 
-float median_of(std::vector<float> values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
-
 }  // namespace
 
 std::vector<float> factors_from_gains(const Graph& graph, const Format& format, const Uses& uses,
@@ -39,11 +35,11 @@ std::vector<float> factors_from_gains(const Graph& graph, const Format& format, 
   std::vector<float> gains = stored->to_vector<float>();
   for (float& gain : gains) gain = std::abs(gain);
   if (!std::ranges::all_of(gains, [](float gain) { return std::isfinite(gain); })) return {};
-  const float typical_gain = median_of(gains);
+  const float typical_gain = median(gains);
   if (typical_gain == 0 || std::ranges::max(gains) < kLeastOutlier * typical_gain) return {};
 
   const std::vector<float> power = DenseWeights(graph, group).power();
-  const float typical_power = median_of(power);
+  const float typical_power = median(power);
   std::vector<float> factors;
   for (size_t i = 0; i < gains.size(); ++i) {
     const float room = power[i] > 0 ? std::sqrt(typical_power / power[i]) : Range::kInfinity;

@@ -36,8 +36,8 @@ class NodeCheck {
 
  private:
   const Value* operand(Role role) const {
-    const int index = traits_.find(role);
-    return index < 0 || node_.input(index) == kNone ? nullptr : &graph_.values[node_.inputs[index]];
+    const ValueId id = node_.input(traits_.find(role));
+    return id == kNone ? nullptr : &graph_.values[id];
   }
 
   std::string types() const {

@@ -120,18 +120,13 @@ void leave_float_with_clamp(std::vector<Placed>& all, NodeId id, const std::stri
   leave_float(clamp, reason);
 }
 
-/// For each node, whether it is a layer that is not tiny, or such a layer follows it.
+/// For each node, whether it is a large layer, or one follows it.
 std::vector<bool> before_large_layers(const Graph& graph, const std::vector<Placed>& all) {
-  std::vector<bool> feeds(graph.values.size());
-  std::vector<bool> before(all.size());
-  for (NodeId id = graph.node_count() - 1; id >= 0; --id) {
-    const Node& node = graph.nodes[id];
-    before[id] = (all[id].traits.weighted() && !is_tiny_layer(graph, node, all[id].traits)) ||
-                 std::ranges::any_of(node.outputs, [&](ValueId value) { return value != kNone && feeds[value]; });
-    for (const ValueId value : node.inputs) {
-      if (value != kNone && before[id]) feeds[value] = true;
-    }
-  }
+  std::vector<bool> large;
+  for (NodeId id = 0; id < graph.node_count(); ++id)
+    large.push_back(is_large_layer(graph, graph.nodes[id], all[id].traits));
+  std::vector<bool> before = beyond(graph, large, false);
+  for (size_t id = 0; id < large.size(); ++id) before[id] = before[id] || large[id];
   return before;
 }
 

@@ -3,6 +3,7 @@
 
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
+#include "bitwright/numerics/halves.h"
 #include "bitwright/plan/costs.h"
 #include "bitwright/plan/json_text.h"
 #include "bitwright/plan/target_fields.h"
@@ -35,7 +36,7 @@ Scheme scheme_of(const Json& json, const std::string& where) {
   scheme.symmetric = fields.get("symmetric", false);
   scheme.narrow = fields.get("narrow", false);
   fields.finish();
-  if (scheme.type == DType::Float16 || scheme.type == DType::BFloat16) return scheme;
+  if (is_half(scheme.type)) return scheme;
   if (!is_integer(scheme.type) || bits_of(scheme.type) > 16 || scheme.bits < 2 || scheme.bits > bits_of(scheme.type)) {
     throw error("{} need an integer type of at most 16 bits, of which at least 2 are used", where);
   }

@@ -19,10 +19,7 @@ const Encoding* encoding_of(const Graph& graph, ValueId id) {
   return encoding ? &*encoding : nullptr;
 }
 
-ValueId operand(const Node& node, const Traits& traits, Role role) {
-  const int index = traits.find(role);
-  return index < 0 ? kNone : node.inputs[index];
-}
+ValueId operand(const Node& node, const Traits& traits, Role role) { return node.input(traits.find(role)); }
 
 bool fits(const Encoding& encoding, const Scheme& scheme) {
   return encoding.scheme.type == scheme.type && std::ranges::all_of(encoding.zero_point, [&](int64_t zero) {
