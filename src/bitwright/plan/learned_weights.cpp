@@ -1,11 +1,6 @@
 #include "bitwright/plan/learned_weights.h"
 
-#include <set>
-
-#include "bitwright/base/text.h"
 #include "bitwright/ir/uses.h"
-#include "bitwright/ir/weight_matrix.h"
-#include "bitwright/numerics/pairs.h"
 #include "bitwright/plan/verify.h"
 
 namespace bitwright {
@@ -45,20 +40,6 @@ std::optional<Encoding> placed(const Encoding& grid, const std::vector<Range>& s
   if (fits()) return encoding;
   std::ranges::transform(steps, encoding.zero_point.begin(), from_lowest);
   return form.zero_by_block && fits() ? std::optional(encoding) : std::nullopt;
-}
-
-/// The nearest codes that keep the limit.
-Tensor within_pairs(const Tensor& codes, const Traits& traits, int limit) {
-  if (limit == 0 || traits.weight_order.empty()) return codes;
-  std::vector<float> all = codes.to_vector<float>();
-  const WeightMatrix matrix(codes.shape(), traits);
-  std::vector<float> row(matrix.columns());
-  for (int64_t r = 0; r < matrix.rows(); ++r) {
-    matrix.read_row(std::span<const float>(all), r, std::span(row));
-    limit_pairs(row, std::vector(row), limit);
-    matrix.write_row(all, r, row);
-  }
-  return Tensor(codes.shape(), std::move(all)).cast(codes.dtype());
 }
 
 class GridPinner {
@@ -104,8 +85,7 @@ class GridPinner {
     for (const Form& form : forms) {
       const std::optional<Encoding> encoding = placed(grid, steps, form, 0);
       if (!encoding) continue;
-      const Tensor codes = quantize(value.data, *encoding);
-      if (within_pairs(codes, traits, form.pair_limit) != codes) continue;
+      if (!pairs_fit(quantize(value.data, *encoding), traits, form.pair_limit)) continue;
       if (&form != forms.data()) ledger_.retyped[std::string(to_text(form.scheme.type))].push_back(value.name);
       return hold(use, *encoding, form);
     }
@@ -114,7 +94,7 @@ class GridPinner {
       if (!encoding) continue;
       // Moving codes until their pairs fit would undo what was learned.
       const Tensor codes = quantize(value.data, *encoding);
-      if (within_pairs(codes, traits, form.pair_limit) != codes) ledger_.saturating.push_back(value.name);
+      if (!pairs_fit(codes, traits, form.pair_limit)) ledger_.saturating.push_back(value.name);
       const Tensor moved = dequantize(codes, *encoding);
       count_moves(value, moved, grid);
       value.data = moved;

@@ -41,20 +41,6 @@ bool codes_fit(const Tensor& codes, const Scheme& scheme) {
                                       : std::ranges::all_of(codes.to_vector<int32_t>(), inside);
 }
 
-bool pairs_fit(const Tensor& weight, const Traits& traits, int limit) {
-  if (limit == 0 || traits.depthwise() || traits.weight_order.empty()) return true;
-  const Tensor codes = weight.cast(DType::Int8);
-  const WeightMatrix matrix(codes.shape(), traits);
-  std::vector<int> row(matrix.columns());
-  for (int64_t r = 0; r < matrix.rows(); ++r) {
-    matrix.read_row(codes.values<int8_t>(), r, std::span(row));
-    for (size_t i = 0; i + 1 < row.size(); i += 2) {
-      if (std::abs(row[i] + row[i + 1]) > limit) return false;
-    }
-  }
-  return true;
-}
-
 std::string describe(const Scheme& scheme) {
   return fmt::format("{}{} in {}..{}", scheme.symmetric ? "symmetric " : "", to_text(scheme.type), scheme.lowest(),
                      scheme.highest());
@@ -342,6 +328,20 @@ class Verifier {
 Scheme accepted(Scheme weights, const Target& target) {
   if (target.float_fallback && weights.bits == bits_of(weights.type)) weights.narrow = false;
   return weights;
+}
+
+bool pairs_fit(const Tensor& weight, const Traits& traits, int limit) {
+  if (limit == 0 || traits.depthwise() || traits.weight_order.empty()) return true;
+  const Tensor codes = weight.cast(DType::Int8);
+  const WeightMatrix matrix(codes.shape(), traits);
+  std::vector<int> row(matrix.columns());
+  for (int64_t r = 0; r < matrix.rows(); ++r) {
+    matrix.read_row(codes.values<int8_t>(), r, std::span(row));
+    for (size_t i = 0; i + 1 < row.size(); i += 2) {
+      if (std::abs(row[i] + row[i + 1]) > limit) return false;
+    }
+  }
+  return true;
 }
 
 std::vector<std::string> violations(const Graph& typed, const Format& format, const Target& target) {

@@ -9,6 +9,9 @@ namespace bitwright {
 /// The codes that a target takes for weights of a scheme. With a float fallback, that includes the type's lowest.
 Scheme accepted(Scheme weights, const Target& target);
 
+/// Whether no two neighbouring codes of a layer's weight sum past `limit`, where that is not 0. See numerics/pairs.h.
+bool pairs_fit(const Tensor& weight, const Traits& traits, int limit);
+
 /// A line per broken rule, naming the node or tensor. `typed` comes from Format::lift.
 std::vector<std::string> violations(const Graph& typed, const Format& format, const Target& target);
 
