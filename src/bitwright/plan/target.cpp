@@ -32,24 +32,23 @@ bool Target::runs_as_it_is(const Node& node) const {
          });
 }
 
+std::optional<OpSelector> op_selector(std::string_view text) {
+  const size_t colon = text.find(':');
+  const std::string op(trim(text.substr(0, colon)));
+  if (op.empty()) return std::nullopt;
+  if (colon == std::string_view::npos) return OpSelector{op};
+  const std::vector<std::string> parts = split(text.substr(colon + 1), '=');
+  if (parts.size() != 2 || trim(parts[0]).empty()) return std::nullopt;
+  return OpSelector{op, std::string(trim(parts[0])), std::string(trim(parts[1]))};
+}
+
 HalfRule half_rule(std::string_view selector, std::string_view list) {
   static const std::vector<std::string> lists{"low", "float32", "widest", "any"};
   const auto found = std::ranges::find(lists, lower_case(trim(list)));
   if (found == lists.end()) throw error("'{}' is no list of half precision; use one of {}", list, join(lists));
-  const size_t colon = selector.find(':');
-  HalfRule rule{.op = std::string(trim(selector.substr(0, colon))),
-                .list = static_cast<HalfList>(found - lists.begin())};
-  if (colon != std::string_view::npos) {
-    const std::vector<std::string> parts = split(selector.substr(colon + 1), '=');
-    if (parts.size() == 2) {
-      rule.attribute = trim(parts[0]);
-      rule.value = trim(parts[1]);
-    }
-  }
-  if (rule.op.empty() || (colon != std::string_view::npos && rule.attribute.empty())) {
-    throw error("'{}' selects no op for the list '{}'; write OP or OP:ATTRIBUTE=VALUE", selector, list);
-  }
-  return rule;
+  const std::optional<OpSelector> own = op_selector(selector);
+  if (!own) throw error("'{}' selects no op for the list '{}'; write OP or OP:ATTRIBUTE=VALUE", selector, list);
+  return {own->op, own->attribute, own->value, static_cast<HalfList>(found - lists.begin())};
 }
 
 std::string qualified_op(const Node& node) { return node.domain.empty() ? node.op : node.domain + "." + node.op; }

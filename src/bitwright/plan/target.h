@@ -61,6 +61,16 @@ struct OpRule {
 /// In half precision an op runs in the low type, in float32, in the widest type of its inputs, or in that of its first.
 enum class HalfList : uint8_t { Low, Float32, Widest, Any };
 
+/// The nodes of an op, or only those where `attribute` has `value`.
+struct OpSelector {
+  std::string op;
+  std::string attribute;
+  std::string value;
+};
+
+/// From "OP" or "OP:ATTRIBUTE=VALUE"; nothing for any other text.
+std::optional<OpSelector> op_selector(std::string_view text);
+
 struct HalfRule {
   std::string op;
   std::string attribute;  ///< If not empty, the rule is only for nodes where this has `value`.
@@ -68,7 +78,7 @@ struct HalfRule {
   HalfList list = HalfList::Float32;
 };
 
-/// From "OP" or "OP:ATTRIBUTE=VALUE", and the name of a list.
+/// From the text of an op_selector(), and the name of a list.
 HalfRule half_rule(std::string_view selector, std::string_view list);
 
 /// What a target takes of one property of a node. plan/limits.h holds graphs to these.

@@ -24,20 +24,6 @@ Bound bound_of(Bound::Of of, const std::string& subject, const Json& json, const
   return bound;
 }
 
-/// From "OP" or "OP:ATTRIBUTE=VALUE".
-Limit selecting(const std::string& selector) {
-  const size_t colon = selector.find(':');
-  Limit limit{.op = std::string(trim(selector.substr(0, colon)))};
-  if (const auto parts = split(selector.substr(colon + 1), '='); colon != std::string::npos && parts.size() == 2) {
-    limit.attribute = trim(parts[0]);
-    limit.value = lower_case(trim(parts[1]));
-  }
-  if (limit.op.empty() || (colon != std::string::npos && limit.attribute.empty())) {
-    throw error("'{}' of 'limits' selects no op; write OP or OP:ATTRIBUTE=VALUE", selector);
-  }
-  return limit;
-}
-
 bool is_index(const std::string& text) {
   return !text.empty() && text.size() < 4 && text.find_first_not_of("0123456789") == std::string::npos;
 }
@@ -47,7 +33,9 @@ Limit limit_of(const std::string& selector, const Json& json) {
   using Entries = std::map<std::string, Json>;
   const std::string where = fmt::format("the limits of '{}'", selector);
   Fields fields(json, where);
-  Limit limit = selecting(selector);
+  const std::optional<OpSelector> selected = op_selector(selector);
+  if (!selected) throw error("'{}' of 'limits' selects no op; write OP or OP:ATTRIBUTE=VALUE", selector);
+  Limit limit{selected->op, selected->attribute, lower_case(selected->value)};
   const std::vector<std::string> measures = measure_names();
   for (const std::string& name : measures) {
     if (const Json* own = fields.find(name)) limit.bounds.push_back(bound_of(Measure, name, *own, where));
