@@ -1,8 +1,8 @@
 // The layers that cannot afford narrow weights.
 #pragma once
 
-#include "bitwright/plan/choices.h"
 #include "bitwright/plan/format.h"
+#include "bitwright/plan/plan.h"
 #include "bitwright/plan/target.h"
 
 namespace bitwright {

@@ -3,7 +3,6 @@
 
 #include <functional>
 #include <string>
-#include <vector>
 
 #include "bitwright/ir/traits.h"
 #include "bitwright/plan/storage.h"

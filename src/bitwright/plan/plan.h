@@ -68,7 +68,7 @@ inline constexpr std::string_view kNoPrecision = "none";
 /// What becomes of a node.
 struct Decision {
   std::string precision;  ///< One of the target's, kFloat, or kNoPrecision if it computes no real numbers.
-  std::string reason;     ///< For the last two.
+  std::string reason;     ///< Why it is one of the last two, or a remark on its precision.
 
   bool quantized() const { return precision != kFloat && precision != kNoPrecision; }
 };

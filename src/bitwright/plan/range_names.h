@@ -1,6 +1,5 @@
 #pragma once
 
-#include "bitwright/plan/choices.h"
 #include "bitwright/plan/format.h"
 #include "bitwright/plan/range_table.h"
 
