@@ -27,6 +27,7 @@ struct Port {
   static Port body_input(BodyId body, int index) { return {body, Side::BodyInput, index}; }
   static Port body_output(BodyId body, int index) { return {body, Side::BodyOutput, index}; }
   static Port constant(ValueId value) { return {value, Side::Constant, 0}; }
+  bool is_end() const { return side == Side::BodyInput || side == Side::BodyOutput; }
   auto operator<=>(const Port&) const = default;
 };
 
@@ -67,7 +68,7 @@ inline constexpr std::string_view kNoPrecision = "none";
 /// What becomes of a node.
 struct Decision {
   std::string precision;  ///< One of the target's, kFloat, or kNoPrecision if it computes no real numbers.
-  std::string reason;     ///< For the last two.
+  std::string reason;     ///< Why it is one of the last two, or a remark on its precision.
 
   bool quantized() const { return precision != kFloat && precision != kNoPrecision; }
 };

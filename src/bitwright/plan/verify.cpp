@@ -19,15 +19,11 @@ const Encoding* encoding_of(const Graph& graph, ValueId id) {
   return encoding ? &*encoding : nullptr;
 }
 
-ValueId operand(const Node& node, const Traits& traits, Role role) {
-  const int index = traits.find(role);
-  return index < 0 ? kNone : node.inputs[index];
-}
+ValueId operand(const Node& node, const Traits& traits, Role role) { return node.input(traits.find(role)); }
 
 bool fits(const Encoding& encoding, const Scheme& scheme) {
-  const int64_t middle = is_signed(scheme.type) ? 0 : (scheme.highest() + 1) / 2;
   return encoding.scheme.type == scheme.type && std::ranges::all_of(encoding.zero_point, [&](int64_t zero) {
-           return scheme.symmetric ? zero == middle : scheme.lowest() <= zero && zero <= scheme.highest();
+           return scheme.symmetric ? zero == scheme.middle() : scheme.lowest() <= zero && zero <= scheme.highest();
          });
 }
 
@@ -43,20 +39,6 @@ bool codes_fit(const Tensor& codes, const Scheme& scheme) {
   };
   return codes.dtype() == DType::Int8 ? std::ranges::all_of(codes.values<int8_t>(), inside)
                                       : std::ranges::all_of(codes.to_vector<int32_t>(), inside);
-}
-
-bool pairs_fit(const Tensor& weight, const Traits& traits, int limit) {
-  if (limit == 0 || traits.depthwise() || traits.weight_order.empty()) return true;
-  const Tensor codes = weight.cast(DType::Int8);
-  const WeightMatrix matrix(codes.shape(), traits);
-  std::vector<int> row(matrix.columns());
-  for (int64_t r = 0; r < matrix.rows(); ++r) {
-    matrix.read_row(codes.values<int8_t>(), r, std::span(row));
-    for (size_t i = 0; i + 1 < row.size(); i += 2) {
-      if (std::abs(row[i] + row[i + 1]) > limit) return false;
-    }
-  }
-  return true;
 }
 
 std::string describe(const Scheme& scheme) {
@@ -346,6 +328,20 @@ class Verifier {
 Scheme accepted(Scheme weights, const Target& target) {
   if (target.float_fallback && weights.bits == bits_of(weights.type)) weights.narrow = false;
   return weights;
+}
+
+bool pairs_fit(const Tensor& weight, const Traits& traits, int limit) {
+  if (limit == 0 || traits.depthwise() || traits.weight_order.empty()) return true;
+  const Tensor codes = weight.cast(DType::Int8);
+  const WeightMatrix matrix(codes.shape(), traits);
+  std::vector<int> row(matrix.columns());
+  for (int64_t r = 0; r < matrix.rows(); ++r) {
+    matrix.read_row(codes.values<int8_t>(), r, std::span(row));
+    for (size_t i = 0; i + 1 < row.size(); i += 2) {
+      if (std::abs(row[i] + row[i + 1]) > limit) return false;
+    }
+  }
+  return true;
 }
 
 std::vector<std::string> violations(const Graph& typed, const Format& format, const Target& target) {
