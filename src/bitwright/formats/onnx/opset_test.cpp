@@ -2,6 +2,7 @@
 #include "bitwright/formats/onnx/opset.h"
 
 #include "bitwright/formats/onnx/test_models.h"
+#include "bitwright/formats/onnx/training_form.h"
 #include "bitwright/ir/text_form.h"
 
 namespace bitwright::onnx_format {
@@ -75,6 +76,12 @@ TEST(RaiseOpset, NamesWhatItCannotConvert) {
   EXPECT_THAT([] { raise_opset(graph_with("a, y = Dropout (x)", 9), 13); }, fails_with("its mask is used"));
   EXPECT_THAT([] { raise_opset(graph_with("y = Resize (x)", 10), 13); }, fails_with("an input is missing"));
   EXPECT_THAT([] { raise_opset(graph_with("y = Relu (x)", 6), 13); }, fails_with("has opset 6"));
+}
+
+TEST(ForTraining, DropsAnIdentityWhoseOutputIsOmitted) {
+  Graph graph = graph_from(model_from("g (float[1] x) => (float[1] y) <float[1] w = {1}> { y = Add(x, w) }"));
+  graph.nodes.push_back({"Identity", {graph.value_named("w")}, {kNone}});
+  EXPECT_EQ(for_training(graph).node_count(), 1);
 }
 
 }  // namespace

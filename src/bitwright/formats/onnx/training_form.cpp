@@ -19,8 +19,9 @@ void untie_constants(Graph& graph) {
   std::vector<bool> read(graph.values.size());
   Builder builder(graph);
   for (Node& node : graph.nodes) {
-    if (const Tensor* data = node.is("Identity") ? float_constant(graph, node.input(0)) : nullptr) {
-      graph.values[node.outputs.at(0)].set_data(*data);
+    const bool copies = node.is("Identity") && !node.outputs.empty() && node.outputs[0] != kNone;
+    if (const Tensor* data = copies ? float_constant(graph, node.input(0)) : nullptr) {
+      graph.values[node.outputs[0]].set_data(*data);
       node.remove();
     }
     for (ValueId& input : node.inputs) {

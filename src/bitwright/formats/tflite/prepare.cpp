@@ -34,7 +34,7 @@ void fuse_clamps(Graph& graph) {
     // The other ops with this option ignore it, or refuse all but NONE.
     const bool fuses = node.is("CONV_2D") || node.is("DEPTHWISE_CONV_2D") || node.is("FULLY_CONNECTED") ||
                        node.is("ADD") || node.is("SUB") || node.is("MUL");
-    if (!fuses || node.get<int64_t>(kFused, -1) != 0 || node.outputs.size() != 1) continue;
+    if (!fuses || node.get<int64_t>(kFused, -1) != 0 || node.outputs.size() != 1 || node.outputs[0] == kNone) continue;
     const NodeId next = uses.only_reader(node.outputs[0]);
     if (next == kNone || activation_code(graph.nodes[next]) == 0) continue;
     Node& clamp = graph.nodes[next];

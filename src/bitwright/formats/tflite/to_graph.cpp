@@ -57,10 +57,11 @@ void require_no_recursion(const Graph& graph) {
   }
 }
 
-/// Later stages take it for granted that a layer, a clamp or a move has a result.
+/// Later stages take it for granted that a layer, a clamp, a move or a DEQUANTIZE has a result.
 void require_outputs(const Graph& graph) {
   for (const Node& node : graph.nodes) {
-    if ((node.outputs.empty() || node.outputs[0] == kNone) && traits(graph, node).kind != OpKind::Other) {
+    if (!node.outputs.empty() && node.outputs[0] != kNone) continue;
+    if (node.is("DEQUANTIZE") || traits(graph, node).kind != OpKind::Other) {
       throw error("it is damaged: one of its {} nodes has no output", node.op);
     }
   }

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "bitwright/formats/tflite/prepare.h"
 #include "bitwright/formats/tflite/test_files.h"
 
 namespace bitwright::tflite_format {
@@ -47,6 +48,18 @@ TEST(TfLiteRead, RefusesSubgraphsThatCallEachOther) {
   graph.nodes = {{.op = "CALL_ONCE", .attributes = {{"init_subgraph_index", Bodies{{1}}}}},
                  {.op = "CALL_ONCE", .attributes = {{"init_subgraph_index", Bodies{{0}}}}, .body = 1}};
   EXPECT_THAT(refusal([&] { reread(graph); }), HasSubstr("in a circle"));
+}
+
+TEST(TfLiteRead, RefusesADequantizeWithoutOutput) {
+  Graph graph = dense_layer();
+  graph.nodes.push_back({"DEQUANTIZE", {1}, {kNone}});
+  EXPECT_THAT(refusal([&] { reread(graph); }), HasSubstr("DEQUANTIZE nodes has no output"));
+}
+
+TEST(TfLitePrepare, DropsAnAddWhoseOutputIsOmitted) {
+  Graph graph = dense_layer();
+  graph.nodes.push_back({"ADD", {0, 0}, {kNone}, {{"fused_activation_function", int64_t{0}}}});
+  EXPECT_EQ(prepare(graph).node_count(), 1);
 }
 
 TEST(TfLiteRead, RefusesAFileCutAnywhere) {
