@@ -1,5 +1,6 @@
 #include "bitwright/formats/onnx/as_qdq.h"
 
+#include "bitwright/formats/onnx/types.h"
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
 
@@ -38,7 +39,7 @@ std::optional<Form> form_of(const Node& node) {
 
 /// An int32 bias counts steps of the input's scale times the weight's.
 ValueId real_bias(Builder& builder, const Node& node, ValueId bias) {
-  const ValueId steps = builder.op("Cast", {bias}, {{"to", int64_t{1}}});
+  const ValueId steps = builder.op("Cast", {bias}, {{"to", int64_t{onnx_type(DType::Float32)}}});
   return builder.op("Mul", {steps, builder.op("Mul", {node.input(1), node.input(4)})});
 }
 

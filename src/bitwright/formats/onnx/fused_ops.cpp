@@ -22,22 +22,21 @@ int64_t head_size_of(const Graph& graph, const Node& attention) {
 
 const std::vector<FusedOp>& fused_ops() {
   using enum FusedOp::Output;
-  constexpr std::string_view kOwn = "com.microsoft";
   static const std::vector<FusedOp> rows{
-      {kOwn, "Attention", 0, {Tokens, Typed}},
-      {kOwn, "BiasGelu", 0, {Same}},
-      {kOwn, "EmbedLayerNormalization", 2, {Tokens, Lengths, Tokens}},
-      {kOwn, "FastGelu", 0, {Same}},
-      {kOwn, "GatherBlockQuantized", 2, {Typed}},
-      {kOwn, "Gelu", 0, {Same}},
-      {kOwn, "GroupQueryAttention", 0, {Tokens, Typed, Typed, Typed}},
-      {kOwn, "MatMulNBits", 0, {Product}},
-      {kOwn, "MultiHeadAttention", 0, {Tokens, Typed, Typed, Typed}},
-      {kOwn, "QuickGelu", 0, {Same}},
-      {kOwn, "RotaryEmbedding", 0, {Same}},
+      {kMicrosoft, "Attention", 0, {Tokens, Typed}},
+      {kMicrosoft, "BiasGelu", 0, {Same}},
+      {kMicrosoft, "EmbedLayerNormalization", 2, {Tokens, Lengths, Tokens}},
+      {kMicrosoft, "FastGelu", 0, {Same}},
+      {kMicrosoft, "GatherBlockQuantized", 2, {Typed}},
+      {kMicrosoft, "Gelu", 0, {Same}},
+      {kMicrosoft, "GroupQueryAttention", 0, {Tokens, Typed, Typed, Typed}},
+      {kMicrosoft, "MatMulNBits", 0, {Product}},
+      {kMicrosoft, "MultiHeadAttention", 0, {Tokens, Typed, Typed, Typed}},
+      {kMicrosoft, "QuickGelu", 0, {Same}},
+      {kMicrosoft, "RotaryEmbedding", 0, {Same}},
       {"", "SimplifiedLayerNormalization", 1, {Same, Statistic}},
-      {kOwn, "SkipLayerNormalization", 0, {Same, Statistic, Statistic, Same}},
-      {kOwn, "SkipSimplifiedLayerNormalization", 0, {Same, Statistic, Statistic, Same}},
+      {kMicrosoft, "SkipLayerNormalization", 0, {Same, Statistic, Statistic, Same}},
+      {kMicrosoft, "SkipSimplifiedLayerNormalization", 0, {Same, Statistic, Statistic, Same}},
   };
   return rows;
 }

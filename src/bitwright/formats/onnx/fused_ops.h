@@ -5,6 +5,8 @@
 
 namespace bitwright::onnx_format {
 
+inline constexpr std::string_view kMicrosoft = "com.microsoft";
+
 /// How the types and shapes of an op's outputs follow from its inputs.
 struct FusedOp {
   enum class Output : uint8_t {

@@ -20,10 +20,9 @@ class Matcher {
 
   /// The node that writes `id`, if it is `op`. It is remembered until take().
   const Node* from(ValueId id, std::string_view op) {
-    const NodeId producer = id == kNone ? kNone : uses_.producer(id);
-    if (producer == kNone || !graph_.nodes[producer].is(op)) return nullptr;
-    seen_.push_back(graph_.label(graph_.nodes[producer]));
-    return &graph_.nodes[producer];
+    const Node* producer = producer_if(graph_, uses_, id, op);
+    if (producer != nullptr) seen_.push_back(graph_.label(*producer));
+    return producer;
   }
   std::vector<Label> take() { return std::exchange(seen_, {}); }
 

@@ -2,6 +2,7 @@
 
 #include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/fused_ops.h"
 #include "bitwright/formats/onnx/types.h"
 
 namespace bitwright::onnx_format {

@@ -9,8 +9,6 @@
 
 namespace bitwright::onnx_format {
 
-inline constexpr std::string_view kMicrosoft = "com.microsoft";
-
 /// Replaces nodes of a typed graph with ops that take bare codes, and their scales as inputs.
 class KernelWriter {
  public:

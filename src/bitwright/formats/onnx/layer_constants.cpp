@@ -48,11 +48,6 @@ struct Quantized {
   }
 };
 
-const Node* producer_if(const Graph& graph, const Uses& uses, ValueId id, std::string_view op) {
-  const NodeId producer = id == kNone ? kNone : uses.producer(id);
-  return producer != kNone && graph.nodes[producer].is(op) ? &graph.nodes[producer] : nullptr;
-}
-
 bool same_parameters(const Graph& graph, const Node& a, const Node& b) {
   const auto same_input = [&](size_t i) {
     const Tensor* first = graph.constant(a.input(i));

@@ -1,7 +1,9 @@
+#include "bitwright/formats/onnx/fused_ops.h"
 #include "bitwright/formats/onnx/halves.h"
 #include "bitwright/formats/onnx/lift_kernels.h"
 #include "bitwright/formats/onnx/lift_roundings.h"
 #include "bitwright/formats/onnx/qdq.h"
+#include "bitwright/formats/onnx/rewrite_steps.h"
 #include "bitwright/formats/onnx/shapes.h"
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
@@ -10,15 +12,6 @@
 
 namespace bitwright::onnx_format {
 namespace {
-
-void inline_constants(Graph& graph) {
-  for (Node& node : graph.nodes) {
-    const auto* data = node.is("Constant") ? node.find<Tensor>("value") : nullptr;
-    if (data == nullptr || node.outputs.size() != 1 || node.outputs[0] == kNone) continue;
-    graph.values[node.outputs[0]].set_data(*data);
-    node.remove();
-  }
-}
 
 void hold(Value& value, const Encoding& encoding) {
   value.dtype = encoding.scheme.type;
@@ -107,7 +100,7 @@ void lift_limits(Builder& builder, Node& clip) {
 }  // namespace
 
 bool is_linear(const Node& node, std::string_view op) {
-  return node.op == op && (node.domain.empty() || node.domain == "com.microsoft") && node.input(0) != kNone &&
+  return node.op == op && (node.domain.empty() || node.domain == kMicrosoft) && node.input(0) != kNone &&
          node.outputs.size() == 1 && node.outputs[0] != kNone;
 }
 

@@ -1,3 +1,4 @@
+#include "bitwright/formats/onnx/fused_ops.h"
 #include "bitwright/formats/onnx/lift_kernels.h"
 #include "bitwright/formats/onnx/traits.h"
 #include "bitwright/numerics/halves.h"
@@ -16,7 +17,7 @@ class LayerLifter {
       const Node node = graph_.nodes[id];
       if (node.input(0) == kNone || node.input(1) == kNone || node.outputs.empty()) continue;
       if (node.is("Mul")) lift_product(id, node);
-      if (node.domain != "com.microsoft") continue;
+      if (node.domain != kMicrosoft) continue;
       if (node.op == "MatMulNBits") lift_packed(id, node);
       if (node.op == "MatMulIntegerToFloat" || node.op == "DynamicQuantizeMatMul") lift_fused(id, node);
       if (node.op == "DynamicQuantizeLSTM") lift_lstm(id, node);

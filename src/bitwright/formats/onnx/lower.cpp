@@ -228,22 +228,21 @@ class Lowerer {
   ValueId known_values_ = static_cast<ValueId>(graph_.values.size());
   std::map<ValueId, ValueId> moved_;
   std::set<ValueId> dequantized_;
-  std::map<std::pair<ValueId, BodyId>, ValueId> reals_;
+  std::map<std::pair<ValueId, BodyId>, ValueId> reals_;  ///< The float32 form of codes or of halves, in each body.
   std::map<std::pair<ValueId, BodyId>, ValueId> widened_;
   std::map<std::tuple<ValueId, DType, std::string>, ValueId> parameters_;
 };
 
 /// Four-bit types and DequantizeLinear's blocks came with one opset.
 bool has_blocks_or_nibbles(const Graph& graph) {
-  return std::ranges::any_of(
-             graph.values,
-             [](const Value& value) {
-               return value.data &&
-                      (bits_of(value.dtype) == 4 || (value.encoding && value.encoding->scheme.granularity.blockwise()));
-             }) ||
-         std::ranges::any_of(graph.nodes, [](const Node& node) {
-           return node.is("DequantizeLinear") && node.get<int64_t>("block_size") > 0;
-         });
+  const auto stores = [](const Value& value) {
+    const bool has_blocks = value.encoding && value.encoding->scheme.granularity.blockwise();
+    return value.data && (has_blocks || bits_of(value.dtype) == 4);
+  };
+  const auto reads = [](const Node& node) {
+    return node.is("DequantizeLinear") && node.get<int64_t>("block_size") > 0;
+  };
+  return std::ranges::any_of(graph.values, stores) || std::ranges::any_of(graph.nodes, reads);
 }
 
 }  // namespace

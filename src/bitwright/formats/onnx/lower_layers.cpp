@@ -1,4 +1,5 @@
 // The layers that DequantizeLinear cannot spell, or that ONNX Runtime would then run slowly.
+#include "bitwright/formats/onnx/fused_ops.h"
 #include "bitwright/formats/onnx/kernel_writer.h"
 #include "bitwright/formats/onnx/traits.h"
 #include "bitwright/formats/onnx/types.h"
@@ -109,8 +110,7 @@ class LayerLowerer {
 
   bool has_integer_kernel(const Node& node, const Traits& traits) const {
     if (traits.kind != OpKind::Layer || !traits.obstacle.empty() || !has_byte_weights(node, traits)) return false;
-    return is_product(node) ||
-           (node.is("Conv") && (has_one_zero_point(graph_.values[node.inputs[1]].encoding.value())));
+    return is_product(node) || (node.is("Conv") && has_one_zero_point(graph_.values[node.inputs[1]].encoding.value()));
   }
 
   /// Whether it is a convolution of codes with no range for its result, on a target whose dynamic form serves for that.

@@ -1,4 +1,5 @@
 // Embedding tables: the codes are gathered first, so that only the rows that a run picks become real numbers.
+#include "bitwright/formats/onnx/fused_ops.h"
 #include "bitwright/formats/onnx/kernel_writer.h"
 #include "bitwright/formats/onnx/traits.h"
 #include "bitwright/formats/onnx/types.h"

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/rewrite_steps.h"
 #include "bitwright/formats/onnx/shapes.h"
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
@@ -297,17 +298,6 @@ constexpr Change kChanges[] = {
     {21, "GroupNormalization", group_norm_21},
 };
 
-/// The graph with its shapes, in which the outputs of Constant nodes have their data.
-Graph all_that_is_known(const Graph& graph) {
-  Graph known = infer_shapes(graph);
-  for (const Node& node : known.nodes) {
-    const Tensor* data = node.is("Constant") ? node.find<Tensor>("value") : nullptr;
-    if (data != nullptr && node.outputs.size() == 1 && node.outputs[0] != kNone)
-      known.values[node.outputs[0]].set_data(*data);
-  }
-  return known;
-}
-
 }  // namespace
 
 Graph apply_opset_changes(Graph graph, int64_t from, int64_t to, ConstantsAs constants) {
@@ -321,7 +311,8 @@ Graph apply_opset_changes(Graph graph, int64_t from, int64_t to, ConstantsAs con
   }
   if (changing.empty()) return sorted(std::move(graph));
 
-  const Graph inferred = all_that_is_known(graph);
+  Graph inferred = infer_shapes(graph);
+  inline_constants(inferred);
   const Uses uses(graph);
   Builder builder(graph);
   for (const NodeId id : changing) {

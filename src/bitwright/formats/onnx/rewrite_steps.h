@@ -35,6 +35,12 @@ Graph relu_before_pool(Graph graph);
 /// Null unless `id` is a float32 constant.
 const Tensor* float_constant(const Graph& graph, ValueId id);
 
+/// The node that writes `id`, if it is this standard op. Null otherwise, and for kNone.
+const Node* producer_if(const Graph& graph, const Uses& uses, ValueId id, std::string_view op);
+
+/// Gives the output of each Constant node that holds a tensor its data, and removes the node. The graph needs tidy().
+void inline_constants(Graph& graph);
+
 /// Makes `data` an input of a node. The old constant keeps its name and takes the data if nothing else sees it.
 void set_constant_input(Builder& builder, const Uses& uses, Use input, Tensor data);
 

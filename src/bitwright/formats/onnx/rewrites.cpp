@@ -26,6 +26,20 @@ const Tensor* float_constant(const Graph& graph, ValueId id) {
   return tensor != nullptr && tensor->dtype() == DType::Float32 ? tensor : nullptr;
 }
 
+const Node* producer_if(const Graph& graph, const Uses& uses, ValueId id, std::string_view op) {
+  const NodeId producer = id == kNone ? kNone : uses.producer(id);
+  return producer != kNone && graph.nodes[producer].is(op) ? &graph.nodes[producer] : nullptr;
+}
+
+void inline_constants(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    const auto* data = node.is("Constant") ? node.find<Tensor>("value") : nullptr;
+    if (data == nullptr || node.outputs.size() != 1 || node.outputs[0] == kNone) continue;
+    graph.values[node.outputs[0]].set_data(*data);
+    node.remove();
+  }
+}
+
 void set_constant_input(Builder& builder, const Uses& uses, Use input, Tensor data) {
   Graph& graph = builder.graph();
   Node& node = graph.nodes[input.node];

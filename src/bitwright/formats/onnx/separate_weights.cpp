@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "bitwright/formats/onnx/kernel_writer.h"
+#include "bitwright/formats/onnx/rewrite_steps.h"
 
 namespace bitwright::onnx_format {
 namespace {
@@ -22,9 +23,7 @@ class Separator {
   }
 
  private:
-  bool is_dequantized(ValueId id) const {
-    return id != kNone && uses_.producer(id) != kNone && graph_.nodes[uses_.producer(id)].is("DequantizeLinear");
-  }
+  bool is_dequantized(ValueId id) const { return producer_if(graph_, uses_, id, "DequantizeLinear") != nullptr; }
 
   bool has_wide_codes(ValueId dequantized) const {
     const DType type = graph_.values[graph_.nodes[uses_.producer(dequantized)].inputs[0]].dtype;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/fused_ops.h"
 #include "bitwright/ir/traits_table.h"
 
 namespace bitwright::onnx_format {
@@ -113,7 +114,7 @@ void describe_norm(const Node& node, Traits& traits) {
   if (node.is("LayerNormalization") || node.is("RMSNormalization") || node.is("SimplifiedLayerNormalization")) {
     traits.gain_slot = 1;
   }
-  if (node.domain == "com.microsoft" && matches_glob("Skip*LayerNormalization", node.op)) traits.gain_slot = 2;
+  if (node.domain == kMicrosoft && matches_glob("Skip*LayerNormalization", node.op)) traits.gain_slot = 2;
   if (node.op == "LayerNormalization" || node.op == "SkipLayerNormalization") traits.offset_slot = traits.gain_slot + 1;
 }
 

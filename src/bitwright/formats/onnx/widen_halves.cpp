@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "bitwright/base/spill.h"
+#include "bitwright/formats/onnx/fused_ops.h"
 #include "bitwright/formats/onnx/rewrite_steps.h"
 #include "bitwright/formats/onnx/shapes.h"
 #include "bitwright/formats/onnx/types.h"
@@ -11,9 +12,7 @@ namespace bitwright::onnx_format {
 namespace {
 
 /// Whether the node may need exactly the types that it has.
-bool is_fixed(const Node& node) {
-  return node.is("BitCast") || (!node.domain.empty() && node.domain != "com.microsoft");
-}
+bool is_fixed(const Node& node) { return node.is("BitCast") || (!node.domain.empty() && node.domain != kMicrosoft); }
 
 /// Whether it may produce halves that cannot be seen here, and so would meet widened ones.
 bool hides_halves(const Graph& graph, const Node& node) {
