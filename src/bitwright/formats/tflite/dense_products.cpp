@@ -53,7 +53,7 @@ class Rewriter {
     graph_.nodes[id] = {.op = "FULLY_CONNECTED",
                         .inputs = {rows, own, kNone},
                         .outputs = {result},
-                        .attributes = {{"fused_activation_function", int64_t{0}}, {"keep_num_dims", int64_t{rank > 2}}},
+                        .attributes = {{std::string(kFused), int64_t{0}}, {"keep_num_dims", int64_t{rank > 2}}},
                         .body = node.body,
                         .absorbed = {graph_.label(node)}};
     if (side == 0) builder_.add(transpose(result, node.outputs[0]));

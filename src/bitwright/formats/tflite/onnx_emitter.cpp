@@ -4,6 +4,7 @@
 #include <array>
 
 #include "bitwright/base/text.h"
+#include "bitwright/formats/tflite/traits.h"
 
 namespace bitwright::tflite_format {
 namespace {
@@ -169,7 +170,7 @@ Bodies Emitter::nested(const std::function<Values()>& fill) {
 
 ValueId Emitter::activated(const Node& node, ValueId x) {
   enum Activation : uint8_t { None, Relu, ReluN1To1, Relu6, Tanh };
-  switch (const auto code = node.get<int64_t>("fused_activation_function")) {
+  switch (const auto code = node.get<int64_t>(kFused)) {
     case None:
       return x;
     case Relu:

@@ -1,7 +1,5 @@
 #include "bitwright/formats/tflite/op_options.h"
 
-#include <algorithm>
-
 #include "bitwright/base/text.h"
 
 namespace bitwright::tflite_format {

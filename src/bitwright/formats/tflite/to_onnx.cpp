@@ -6,6 +6,7 @@
 
 #include "bitwright/base/text.h"
 #include "bitwright/formats/tflite/onnx_rules.h"
+#include "bitwright/formats/tflite/tensors.h"
 #include "bitwright/ir/tidy.h"
 #include "bitwright/ir/uses.h"
 
@@ -47,7 +48,7 @@ Value described(const Value& value) {
 
 /// The value as the ONNX graph holds it.
 Value translated(const Value& value) {
-  if (value.data && (value.data.dtype() != value.dtype || value.data.shape() != value.static_shape())) {
+  if (is_packed(value)) {
     throw Refusal{fmt::format("the constant '{}' is sparse, compressed or not made of numbers", value.name)};
   }
   Value result = described(value);

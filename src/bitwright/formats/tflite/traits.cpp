@@ -161,7 +161,7 @@ Traits traits(const Graph& graph, const Node& node) {
   result.table_slot = table_slot(graph, node);
   if (node.is("RMS_NORM")) result.gain_slot = 1;
   if (result.kind == OpKind::Clamp) result.clamp = std::ranges::find(kActivations, node.op, &Activation::op)->clamp;
-  if (const auto fused = node.get<int64_t>("fused_activation_function"); fused < 0 || fused >= kFusable) {
+  if (const auto fused = node.get<int64_t>(kFused); fused < 0 || fused >= kFusable) {
     result.obstacle = "its fused activation is not a clamp";
   } else if (fused > 0) {
     result.clamp = kActivations.at(fused).clamp;
