@@ -35,11 +35,6 @@ class Feeds {
   std::vector<ByteReader> readers_;
 };
 
-std::string left_out(const std::string& place, int64_t rows, int64_t batch) {
-  return fmt::format("{}: left out {}, too few for the model's batch of {}", printable(place), counted(rows, "row"),
-                     batch);
-}
-
 std::string streamed_name(size_t index) { return fmt::format("sample {}", index); }
 
 }  // namespace
@@ -58,7 +53,9 @@ Samples stacked_samples(const std::string& place, const std::vector<Array>& arra
     return batch == 1 ? fmt::format("{}[{}]", place, i) : fmt::format("{}[{}:{}]", place, i * batch, (i + 1) * batch);
   };
   samples.read = [feeds, name = samples.name](size_t i) { return at_place(name(i), [&] { return feeds->read(i); }); };
-  if (binding.left_over > 0) samples.warnings.push_back(left_out(place, binding.left_over, binding.batch));
+  if (binding.left_over > 0) {
+    samples.warnings.push_back(left_over_warning(place, binding.left_over, "row", binding.batch));
+  }
   return samples;
 }
 
@@ -102,7 +99,7 @@ Samples spooled_samples(const DataStream& stream, const std::vector<Value>& inpu
   workers.report(kTask, spool->size(), spool->size());
 
   Samples samples{.count = spool->size(), .read = [spool](size_t i) { return spool->read(i); }, .name = streamed_name};
-  if (left_over > 0) samples.warnings.push_back(left_out("data", left_over, batch));
+  if (left_over > 0) samples.warnings.push_back(left_over_warning("data", left_over, "row", batch));
   return samples;
 }
 

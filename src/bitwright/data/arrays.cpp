@@ -79,6 +79,8 @@ Array array_in(const std::shared_ptr<const OpenFile>& file, const ZipMember& mem
 
 }  // namespace
 
+bool is_array_file(const Path& path) { return suffix_of(path) == ".npy" || suffix_of(path) == ".npz"; }
+
 std::vector<Array> arrays_in(const Path& path) {
   const auto file = std::make_shared<const OpenFile>(path);
   if (file->size() == 0) throw error("the file is empty; save it again");

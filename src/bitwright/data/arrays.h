@@ -19,9 +19,15 @@ struct Array {
   Shape shape;
   /// Makes the elements readable, in row-major order and little-endian. That may take a pass over all of them.
   std::function<ByteReader(const Workers&)> open;
+
+  /// All of it. The type must be known.
+  Tensor read(const Workers& workers) const { return {dtype, shape, open(workers)(0, byte_count(dtype, shape))}; }
 };
 
-/// The arrays of an .npy or .npz file.
+/// Whether its name is that of an .npy or .npz file.
+bool is_array_file(const Path& path);
+
+/// The arrays of such a file.
 std::vector<Array> arrays_in(const Path& path);
 std::vector<Array> arrays_in(const NamedArrays& tensors);
 

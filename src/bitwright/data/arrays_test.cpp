@@ -48,9 +48,7 @@ class Arrays : public testing::Test {
     return all_of(arrays_in(folder_ / name).at(0));
   }
 
-  static Tensor all_of(const Array& array) {
-    return {array.dtype, array.shape, array.open(Workers(1))(0, byte_count(array.dtype, array.shape))};
-  }
+  static Tensor all_of(const Array& array) { return array.read(Workers(1)); }
 
   TemporaryFolder folder_;
 };

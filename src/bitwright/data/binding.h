@@ -1,7 +1,6 @@
 // Which array feeds which input, and how it divides into samples. Errors do not name the file.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "bitwright/data/arrays.h"

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 
 #include "bitwright/base/files.h"
 #include "bitwright/data/samples.h"

@@ -7,8 +7,6 @@
 
 namespace bitwright {
 
-inline constexpr int64_t kMostPixels = 100'000'000;
-
 struct Extent {
   int64_t height = 0;
   int64_t width = 0;

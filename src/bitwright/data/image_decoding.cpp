@@ -20,6 +20,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
+constexpr int64_t kMostPixels = 100'000'000;
+
 void require_within_limit(int64_t height, int64_t width) {
   if (height * width > kMostPixels) throw error("{}x{} pixels are over the limit of {}", height, width, kMostPixels);
 }

@@ -61,8 +61,7 @@ Samples image_samples(const std::string& place, std::vector<std::string> files, 
 
   Samples samples{.count = files.size() / batch, .warnings = warnings_for(place, problems)};
   if (files.size() % batch != 0) {
-    samples.warnings.push_back(fmt::format("{}: left out {}, too few for the model's batch of {}", printable(place),
-                                           counted(files.size() % batch, "image"), batch));
+    samples.warnings.push_back(left_over_warning(place, files.size() % batch, "image", batch));
   }
   const auto usable = std::make_shared<const std::vector<std::string>>(std::move(files));
   samples.name = [usable, batch](size_t i) { return usable->at(i * batch); };

@@ -11,7 +11,4 @@ namespace bitwright {
 Samples image_samples(const std::string& place, std::vector<std::string> files, const std::vector<Value>& inputs,
                       const ImageOptions& options, const Workers& workers);
 
-/// Whether open_samples() would read the data as images.
-bool holds_images(const Data& data, const Workers& workers);
-
 }  // namespace bitwright

@@ -36,8 +36,7 @@ std::vector<int64_t> from_arrays(const std::vector<Array>& arrays, const Samples
     throw error("it holds {} in the shape {}, but the data needs {}; give one class number for each {}",
                 counted(size, "label"), to_text(array.shape), wanted, answers.count == 1 ? "sample" : "answer");
   }
-  const Tensor stored(array.dtype, array.shape, array.open(workers)(0, byte_count(array.dtype, array.shape)));
-  const std::vector<double> numbers = stored.to_vector<double>();
+  const std::vector<double> numbers = array.read(workers).to_vector<double>();
   std::vector<int64_t> labels;
   for (int64_t i = 0; i < wanted; ++i) {
     labels.push_back(class_of(numbers[i], answers.classes, samples.name(i / answers.count)));
@@ -139,7 +138,7 @@ std::vector<int64_t> from_table(std::string_view text, const Samples& samples, A
 }
 
 std::vector<int64_t> from_file(const Path& path, const Samples& samples, Answers answers, const Workers& workers) {
-  if (suffix_of(path) == ".npy" || suffix_of(path) == ".npz") {
+  if (is_array_file(path)) {
     return at_place(path, [&] { return from_arrays(arrays_in(path), samples, answers, workers); });
   }
   const std::string text = read_plain_text(path, kMostListBytes);

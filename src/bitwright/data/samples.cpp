@@ -15,8 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_array_file(const Path& path) { return suffix_of(path) == ".npy" || suffix_of(path) == ".npz"; }
-
 bool is_image_file(const Path& path) {
   const std::string suffix = suffix_of(path);
   return suffix == ".jpg" || suffix == ".jpeg" || suffix == ".png";
@@ -124,6 +122,19 @@ bool holds_images(const Data& data, const Workers& workers) {
   if (path == nullptr) return false;
   std::error_code ignored;
   return fs::is_directory(*path, ignored) ? list_folder(*path, workers).is_of_images() : is_image_file(*path);
+}
+
+bool is_text(const Data& data) {
+  const auto* path = std::get_if<Path>(&data);
+  if (path == nullptr) return std::holds_alternative<Texts>(data);
+  if (is_array_file(*path) || is_image_file(*path) || format_named_by(*path) == DataFormat::Hdf5) return false;
+  std::error_code ignored;
+  return !fs::is_directory(*path, ignored);
+}
+
+std::string left_over_warning(const std::string& place, size_t count, std::string_view noun, size_t batch) {
+  return fmt::format("{}: left out {}, too few for the model's batch of {}", printable(place), counted(count, noun),
+                     batch);
 }
 
 Samples open_samples(const Data& data, const std::vector<Value>& inputs, const ImageOptions& images,

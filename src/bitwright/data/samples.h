@@ -39,6 +39,15 @@ struct Samples {
 Samples open_samples(const Data& data, const std::vector<Value>& inputs, const ImageOptions& images,
                      const Workers& workers);
 
+/// Whether open_samples() would read the data as images.
+bool holds_images(const Data& data, const Workers& workers);
+
+/// Whether a tokenizer would apply: to Texts, and to a file that is not named as arrays or an image.
+bool is_text(const Data& data);
+
+/// For the last `count` rows, images or texts of `place`, which fill no batch.
+std::string left_over_warning(const std::string& place, size_t count, std::string_view noun, size_t batch);
+
 /// The samples at `indices`, in that order. They no longer count as a stream.
 Samples select(Samples samples, std::vector<size_t> indices);
 

@@ -80,14 +80,6 @@ Samples samples_of(std::vector<Passage> passages, const TextInputs& inputs, size
 
 }  // namespace
 
-bool is_text(const Data& data) {
-  const auto* path = std::get_if<Path>(&data);
-  if (path == nullptr) return std::holds_alternative<Texts>(data);
-  const std::vector<std::string> others = {".npy", ".npz", ".h5", ".hdf5", ".jpg", ".jpeg", ".png"};
-  std::error_code ignored;
-  return !std::filesystem::is_directory(*path, ignored) && std::ranges::count(others, suffix_of(*path)) == 0;
-}
-
 Samples text_samples(const Data& data, const TextInputs& inputs, const TextOptions& options,
                      const std::function<bool(const Sample&)>& runs, const Workers& workers) {
   const Tokenizer tokenizer = open_tokenizer(options.tokenizer);
@@ -127,10 +119,7 @@ Samples text_samples(const Data& data, const TextInputs& inputs, const TextOptio
   if (length < options.tokens) {
     samples.warnings.push_back(fmt::format("the model takes at most {} tokens, so the windows have that many", length));
   }
-  if (left_over > 0) {
-    samples.warnings.push_back(fmt::format("{}: left out {}, too few for the model's batch of {}", name,
-                                           counted(left_over, "text"), inputs.batch()));
-  }
+  if (left_over > 0) samples.warnings.push_back(left_over_warning(corpus.name(), left_over, "text", inputs.batch()));
   return samples;
 }
 

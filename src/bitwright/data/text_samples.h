@@ -14,9 +14,6 @@ struct TextOptions {
   bool stacked = false;
 };
 
-/// Whether a tokenizer would apply: to Texts, and to a file that is not named as arrays or an image.
-bool is_text(const Data& data);
-
 /// `runs` tells whether the model can run a sample. That finds the most tokens it takes, however its positions are
 /// spelled; it is called once unless the longest sample is too long.
 Samples text_samples(const Data& data, const TextInputs& inputs, const TextOptions& options,

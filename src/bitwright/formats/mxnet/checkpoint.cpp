@@ -43,8 +43,7 @@ Params archived_params(const Path& path) {
   Params params;
   for (const Array& array : arrays_in(path)) {
     if (array.dtype == DType::Unknown) throw error("'{}' holds {}, and not numbers", array.name, array.contents);
-    const Bytes bytes = array.open(Workers(1))(0, byte_count(array.dtype, array.shape));
-    params[variable_name(array.name)] = Tensor(array.dtype, array.shape, bytes);
+    params[variable_name(array.name)] = array.read(Workers(1));
   }
   return params;
 }
@@ -53,11 +52,7 @@ template <class Parse>
 auto parse_file(const Path& path, uint64_t& size, Parse parse) {
   const Bytes bytes = map_file(path);
   size += bytes.view.size();
-  try {
-    return parse(bytes);
-  } catch (const Error& failure) {
-    throw error("{}: {}", path.string(), failure.what());
-  }
+  return at_place(path, [&] { return parse(bytes); });
 }
 
 }  // namespace

@@ -5,18 +5,6 @@
 namespace bitwright::mxnet_format {
 namespace {
 
-Shape kernel_of(const Settings& settings) {
-  const size_t count = settings.tuple("kernel").size();
-  if (count < 1 || count > 3) throw error("its kernel must have 1 to 3 sizes");
-  return settings.per_axis("kernel", count, 1);
-}
-
-Shape twice(Shape pads) {
-  const Shape copy = pads;
-  pads.insert(pads.end(), copy.begin(), copy.end());
-  return pads;
-}
-
 ValueId bias_of(Emitter& e, int64_t channels, bool no_bias_by_default) {
   if (e.settings().flag("no_bias", no_bias_by_default)) return kNone;
   e.require_shape(e.in(2), {channels});
@@ -55,7 +43,7 @@ ValueId convolution(Emitter& e) {
   Attributes attributes{{"kernel_shape", kernel},
                         {"strides", s.per_axis("stride", count, 1)},
                         {"dilations", s.per_axis("dilate", count, 1)},
-                        {"pads", twice(crops ? Shape(count) : s.per_axis("pad", count, 0))},
+                        {"pads", on_both_sides(crops ? Shape(count) : s.per_axis("pad", count, 0))},
                         {"group", groups}};
   if (Transposed && !crops) attributes.emplace_back("output_padding", s.per_axis("adj", count, 0));
   ValueId y =

@@ -1,5 +1,4 @@
 // Normalisations and softmaxes.
-#include "bitwright/base/text.h"
 #include "bitwright/formats/mxnet/operators.h"
 
 namespace bitwright::mxnet_format {

@@ -52,6 +52,18 @@ DType dtype_setting(const Settings& settings, DType otherwise) {
   return *type;
 }
 
+Shape kernel_of(const Settings& settings) {
+  const size_t count = settings.tuple("kernel").size();
+  if (count < 1 || count > 3) throw error("its kernel must have 1 to 3 sizes");
+  return settings.per_axis("kernel", count, 1);
+}
+
+Shape on_both_sides(const Shape& pads) {
+  Shape both = pads;
+  both.insert(both.end(), pads.begin(), pads.end());
+  return both;
+}
+
 bool has_channels_last(const Settings& settings) {
   return settings.choice("layout", {"NCHW", "NCW", "NCDHW", "NHWC", "NWC", "NDHWC"}).ends_with('C');
 }

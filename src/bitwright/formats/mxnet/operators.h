@@ -68,6 +68,12 @@ void share_rank(Emitter& e);
 /// The `dtype` attribute.
 DType dtype_setting(const Settings& settings, DType otherwise);
 
+/// The `kernel` attribute of a convolution or a pool.
+Shape kernel_of(const Settings& settings);
+
+/// ONNX's `pads` for MXNet's `pad`.
+Shape on_both_sides(const Shape& pads);
+
 /// Whether `layout` is NWC, NHWC or NDHWC.
 bool has_channels_last(const Settings& settings);
 ValueId channels_to_front(Emitter& e, ValueId x);

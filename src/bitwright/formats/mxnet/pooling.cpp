@@ -1,6 +1,4 @@
 // Pools and resizes.
-#include <algorithm>
-
 #include "bitwright/base/text.h"
 #include "bitwright/formats/mxnet/operators.h"
 
@@ -14,10 +12,8 @@ struct Pool {
   Shape overhang;  ///< How far the last window may reach past the padding.
   bool full = false;
 
-  explicit Pool(const Settings& s) {
-    const size_t count = s.tuple("kernel").size();
-    if (count < 1 || count > 3) throw error("its kernel must have 1 to 3 sizes");
-    kernel = s.per_axis("kernel", count, 1);
+  explicit Pool(const Settings& s) : kernel(kernel_of(s)) {
+    const size_t count = kernel.size();
     strides = s.per_axis("stride", count, 1);
     pads = s.per_axis("pad", count, 0);
     const std::string convention = s.choice("pooling_convention", {"valid", "full", "same"});
@@ -41,10 +37,8 @@ struct Pool {
   Attributes window() const { return {{"kernel_shape", kernel}, {"strides", strides}}; }
 
   Attributes plain_window() const {
-    Shape both = pads;
-    both.insert(both.end(), pads.begin(), pads.end());
     Attributes attributes = window();
-    attributes.emplace_back("pads", both);
+    attributes.emplace_back("pads", on_both_sides(pads));
     if (overhangs()) attributes.emplace_back("ceil_mode", int64_t{1});
     return attributes;
   }
