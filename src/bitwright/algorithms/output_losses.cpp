@@ -26,7 +26,7 @@ std::optional<Node> softmax_behind(Term output) {
   return std::nullopt;
 }
 
-Term as_rows(Term x, int64_t classes) { return op("Reshape", {x, x.integers({-1, classes})}); }
+Term as_rows(Term x, int64_t classes) { return reshape(x, {-1, classes}); }
 
 Term divergence(Term logits, Term expected_logits, int64_t axis) {
   const Term found = op("LogSoftmax", {logits / kTemperature}, {{"axis", axis}});

@@ -31,7 +31,7 @@ Term step_of(Term range, const Scheme& scheme) {
 Term observed_range(Term x, Range clamp, const Scheme& scheme, Tracking tracking) {
   const auto [low, high] = training::extremes(x);
   const Term axis = x.integers({0});
-  const Term ends = op("Concat", {op("Unsqueeze", {low, axis}), op("Unsqueeze", {high, axis})}, {{"axis", int64_t{0}}});
+  const Term ends = training::concat({op("Unsqueeze", {low, axis}), op("Unsqueeze", {high, axis})});
   const Term range = mirrored(op("Relu", {mirrored(clamped(ends, clamp))}));
   if (tracking != Tracking::Learned) return range;
   // LSQ starts at twice the mean magnitude over the root of the highest code. Signed values have half as many above 0.

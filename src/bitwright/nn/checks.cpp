@@ -1,7 +1,6 @@
 #include "bitwright/nn/checks.h"
 
 #include "bitwright/base/text.h"
-#include "bitwright/formats/onnx/types.h"
 
 namespace bitwright::nn {
 
@@ -35,12 +34,12 @@ Term as_declared(Trace& trace, Term x, const Value& declared) {
   if (is_float(given) != is_float(declared.dtype) || declared.dtype == DType::Unknown) {
     throw error("the input '{}' is {}, not {}", declared.name, to_text(declared.dtype), to_text(given));
   }
-  return training::op("Cast", {x}, {{"to", int64_t{onnx_format::onnx_type(declared.dtype)}}});
+  return cast(x, declared.dtype);
 }
 
 Term as_float32(Trace& trace, Term x) {
   if (trace.describe(x).dtype == DType::Float32) return x;
-  return training::op("Cast", {x}, {{"to", int64_t{onnx_format::onnx_type(DType::Float32)}}});
+  return cast(x, DType::Float32);
 }
 
 ParameterPtr checked_weight(const Module& layer, size_t rank) {

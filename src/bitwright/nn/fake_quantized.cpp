@@ -173,10 +173,9 @@ class Rewriter {
     constexpr float kLeastStep = 1e-30F;
     Shape channels(site.rank, 1);
     channels[1] = -1;
-    const auto per_channel = [&](Term x) { return op("Reshape", {x, x.integers(channels)}); };
-    const Term scale = per_channel(weight_scale);
+    const Term scale = reshape(weight_scale, channels);
     const Term own{&builder_, graph_.nodes[id].input(2)};
-    Term bias = own ? per_channel(own) : scale * 0;
+    Term bias = own ? reshape(own, channels) : scale * 0;
     Term beside = bias + 1;
     ValueId end = graph_.nodes[id].outputs[0];
     for (int i = 0; i < site.folded; ++i) {

@@ -184,7 +184,7 @@ Terms GraphModule::emit_in_shares(Trace& trace, const Terms& inputs, const std::
     }
   }
   Terms outputs;
-  for (const Terms& parts : results) outputs.push_back(training::op("Concat", parts, {{"axis", int64_t{0}}}));
+  for (const Terms& parts : results) outputs.push_back(training::concat(parts));
   return outputs;
 }
 

@@ -48,13 +48,13 @@ Term Linear::apply(Trace& trace, Term x) {
   const int64_t out = weight->shape()[0];
   const int64_t in = weight->shape()[1];
   require_axis(sizes, -1, in, "feature");
-  const Term rows = sizes.size() == 2 ? x : op("Reshape", {x, x.integers({-1, in})});
+  const Term rows = sizes.size() == 2 ? x : reshape(x, {-1, in});
   const Term y = op("Gemm", {rows, trace.read(weight), trace.read(parameter("bias"))}, {{"transB", int64_t{1}}});
   if (sizes.size() == 2) return y;
   if (!sizes.empty()) sizes.back() = out;
-  if (!sizes.empty() && std::ranges::count(sizes, -1) <= 1) return op("Reshape", {y, x.integers(sizes)});
+  if (!sizes.empty() && std::ranges::count(sizes, -1) <= 1) return reshape(y, sizes);
   const Term leading = op("Shape", {x}, {{"end", int64_t{-1}}});
-  return op("Reshape", {y, op("Concat", {leading, x.integers({out})}, {{"axis", int64_t{0}}})});
+  return op("Reshape", {y, training::concat({leading, x.integers({out})})});
 }
 
 Dropout::Dropout(float rate) : Cloneable("Dropout"), rate_(rate) {

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "bitwright/base/text.h"
-#include "bitwright/formats/onnx/types.h"
 #include "bitwright/nn/checks.h"
 #include "bitwright/train/ops.h"
 
@@ -12,8 +11,6 @@ namespace bitwright::nn {
 namespace {
 
 using training::op;
-
-Term cast(Term x, DType type) { return op("Cast", {x}, {{"to", int64_t{onnx_format::onnx_type(type)}}}); }
 
 Term guarded_log(Term x) { return op("Log", {op("Clip", {x, x.scalar(1e-12F)})}); }
 

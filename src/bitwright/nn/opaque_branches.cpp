@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "bitwright/formats/onnx/types.h"
 #include "bitwright/ir/tidy.h"
 #include "bitwright/train/term.h"
 
@@ -14,8 +13,8 @@ using training::Term;
 
 /// `x` reshaped to its own sizes, plus a zero that is not known until the condition is.
 Term hidden(Term x, Term condition) {
-  const Term flag = op("Cast", {condition}, {{"to", int64_t{onnx_format::onnx_type(DType::Int64)}}});
-  const Term zero = op("Reshape", {flag, x.integers({1})}) * x.integers({0});
+  const Term flag = cast(condition, DType::Int64);
+  const Term zero = reshape(flag, {1}) * x.integers({0});
   return op("Reshape", {x, op("Shape", {x}) + zero});
 }
 

@@ -14,7 +14,7 @@ struct Backward {
   Builder* builder;
   Node node;
   std::vector<Term> output_gradients;  ///< Empty terms where the loss does not depend on an output.
-  std::vector<bool> wanted;            ///< By input: whether it is float32 and depends on a parameter.
+  std::vector<bool> wanted;            ///< By input: whether it is a real number that depends on a parameter.
 
   /// Real numbers of any width come as float32, which is also the type of every gradient.
   Term x(size_t index = 0) const;

@@ -2,13 +2,9 @@
 
 #include <limits>
 
-#include "bitwright/formats/onnx/types.h"
-
 namespace bitwright::training {
 
-Term converted(Term x, DType dtype) {
-  return x.value().dtype == dtype ? x : op("Cast", {x}, {{"to", int64_t{onnx_format::onnx_type(dtype)}}});
-}
+Term converted(Term x, DType dtype) { return x.value().dtype == dtype ? x : cast(x, dtype); }
 
 // So steep a ramp reaches 1 below the smallest normal number, in one pass where a comparison and a cast take two.
 Term positive(Term x) { return op("HardSigmoid", {x}, {{"alpha", std::numeric_limits<float>::max()}, {"beta", 0.F}}); }
@@ -40,10 +36,6 @@ std::optional<std::vector<float>> known_numbers(Term x) {
   if (!x || !x.value().data) return {};
   return x.value().data.to_vector<float>();
 }
-
-Term concat(const std::vector<Term>& parts, int64_t axis) { return op("Concat", parts, {{"axis", axis}}); }
-
-Term reshape(Term x, Shape shape) { return op("Reshape", {x, x.integers(std::move(shape))}); }
 
 void require_first_output_only(const Backward& n) {
   for (size_t i = 1; i < n.output_gradients.size(); ++i) {

@@ -27,10 +27,6 @@ inline bool is_same_size(const Dim& a, const Dim& b) { return a == b && (a.size 
 /// The elements of a constant. Absent for an omitted operand, and for one that is computed.
 std::optional<std::vector<float>> known_numbers(Term x);
 
-Term concat(const std::vector<Term>& parts, int64_t axis = 0);
-/// A size of 0 keeps the axis's own, and -1 takes what is left.
-Term reshape(Term x, Shape shape);
-
 /// Throws NoRule if the loss depends on any other.
 void require_first_output_only(const Backward& n);
 /// The node's op with its attributes, on other inputs.

@@ -35,7 +35,7 @@ int64_t leading_size(Term x) { return x.rank() > 0 ? x.value().shape->front().si
 
 /// The size of `x` on axis 0 at run time, and then `rest`.
 Term batch_and(Term x, Ints rest) {
-  return op("Concat", {op("Shape", {x}, {{"end", int64_t{1}}}), x.integers(std::move(rest))}, {{"axis", int64_t{0}}});
+  return concat({op("Shape", {x}, {{"end", int64_t{1}}}), x.integers(std::move(rest))});
 }
 
 /// The first size is left to the runtime, also where the batch is only a factor of it.
@@ -90,9 +90,11 @@ Graph with_open_batch(Graph graph, const std::vector<ValueId>& inputs, const std
   graph = with_shapes(std::move(graph));
   Builder builder(graph);
   for (NodeId id = 0, count = graph.node_count(); id < count; ++id) mend(builder, id, batched);
+  std::vector<bool> is_input(graph.values.size());
+  for (const ValueId id : graph.main().inputs) is_input[id] = true;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     Value& value = graph.values[id];
-    if (!value.data && std::ranges::count(graph.main().inputs, id) == 0) value.shape.reset();
+    if (!value.data && !is_input[id]) value.shape.reset();
   }
   for (const ValueId id : inputs) {
     if (graph.values[id].rank() > 0) graph.values[id].shape->front() = {.name = "batch"};

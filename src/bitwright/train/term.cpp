@@ -1,6 +1,7 @@
 #include "bitwright/train/term.h"
 
 #include "bitwright/base/text.h"
+#include "bitwright/formats/onnx/types.h"
 
 namespace bitwright::training {
 namespace {
@@ -52,6 +53,12 @@ Term shape_of(Term x) {
   return shape ? x.integers(*shape) : op("Shape", {x});
 }
 
+Term cast(Term x, DType dtype) { return op("Cast", {x}, {{"to", int64_t{onnx_format::onnx_type(dtype)}}}); }
+
+Term concat(const std::vector<Term>& parts, int64_t axis) { return op("Concat", parts, {{"axis", axis}}); }
+
+Term reshape(Term x, Shape shape) { return op("Reshape", {x, x.integers(std::move(shape))}); }
+
 Term reshape_like(Term x, Term model) { return op("Reshape", {x, shape_of(model)}, {{"allowzero", int64_t{1}}}); }
 
 Term transpose(Term x, std::vector<int64_t> order) { return op("Transpose", {x}, {{"perm", std::move(order)}}); }
@@ -73,8 +80,8 @@ Term sum_to(Term gradient, Term operand, Term result) {
   const Term sizes = shape_of(operand);
   const Term one = gradient.integers({1});
   const Term ones = op("Expand", {one, shape_of(op("Shape", {gradient})) - op("Shape", {sizes})});
-  const Term repeated = op("NonZero", {op("Equal", {op("Concat", {ones, sizes}, {{"axis", int64_t{0}}}), one})});
-  const Term axes = op("Reshape", {repeated, gradient.integers({-1})});
+  const Term repeated = op("NonZero", {op("Equal", {concat({ones, sizes}), one})});
+  const Term axes = reshape(repeated, {-1});
   return reshape_like(op("ReduceSum", {gradient, axes}, {{"noop_with_empty_axes", int64_t{1}}}), operand);
 }
 

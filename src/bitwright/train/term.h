@@ -51,6 +51,10 @@ inline Term operator/(float a, Term b) { return b.scalar(a) / b; }
 
 /// A constant where the shape is fixed, so that `x` need not stay in memory for it.
 Term shape_of(Term x);
+Term cast(Term x, DType dtype);
+Term concat(const std::vector<Term>& parts, int64_t axis = 0);
+/// A size of 0 keeps the axis's own, and -1 takes what is left.
+Term reshape(Term x, Shape shape);
 Term reshape_like(Term x, Term model);
 Term transpose(Term x, std::vector<int64_t> order);
 /// Over all axes if none are given.
