@@ -1,6 +1,7 @@
 #include "bitwright/nn/learned_constants.h"
 
 #include <algorithm>
+#include <set>
 
 #include "bitwright/ir/uses.h"
 #include "bitwright/plan/ends.h"
@@ -45,11 +46,12 @@ class Finder {
     const std::vector<bool> after = beyond_layers(true);
     const std::vector<bool> before = beyond_layers(false);
     std::vector<ValueId> found;
+    std::set<ValueId> seen;
     for (NodeId id = 0; id < graph_.node_count(); ++id) {
       if (graph_.nodes[id].body != kMainBody) continue;
-      const bool inner = (after[id] && before[id]) || is_bias(id);
-      for (const ValueId constant : inner&& weights_[id].empty() ? operands_of(id) : weights_[id]) {
-        if (std::ranges::count(found, constant) == 0) found.push_back(constant);
+      const bool inner = weights_[id].empty() && ((after[id] && before[id]) || is_bias(id));
+      for (const ValueId constant : inner ? operands_of(id) : weights_[id]) {
+        if (seen.insert(constant).second) found.push_back(constant);
       }
     }
     return found;
