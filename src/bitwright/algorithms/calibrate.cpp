@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "bitwright/algorithms/on_sample.h"
 #include "bitwright/base/text.h"
 #include "bitwright/ir/patches.h"
 #include "bitwright/numerics/kernels.h"
@@ -129,16 +130,13 @@ class Calibration {
   Seen observe(const Session& session, size_t index) const {
     Seen seen{std::vector<ValueStats>(probes_.size()), std::vector<std::vector<float>>(layers_.size())};
     size_t first_nan = probes_.size();
-    const Sample sample = samples_.read(index);
-    try {
+    on_sample(samples_, index, [&](const Sample& sample) {
       session.observe(sample, [&](const Probed& probed) {
         const ValueExtent extent = extent_of(probed.values);
         if (extent.has_nan) first_nan = std::min(first_nan, probed.index);
         take(probed, extent, index, seen);
       });
-    } catch (const Error& failure) {
-      throw error("{}: {}", samples_.name(index), failure.what());
-    }
+    });
     if (first_nan < probes_.size()) {
       const auto infinite = std::ranges::find_if(seen.values, [](const auto& own) { return !own.infinite_in.empty(); });
       const size_t first_bad = std::min<size_t>(first_nan, infinite - seen.values.begin());

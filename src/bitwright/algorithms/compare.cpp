@@ -5,11 +5,11 @@
 #include <atomic>
 #include <chrono>
 #include <ctime>
-#include <limits>
 #include <map>
 #include <numeric>
 
 #include "bitwright/algorithms/fidelity.h"
+#include "bitwright/algorithms/on_sample.h"
 #include "bitwright/algorithms/reference.h"
 #include "bitwright/algorithms/time_ratio.h"
 #include "bitwright/base/spill.h"
@@ -78,17 +78,6 @@ bool comparable(const Value& a, const Value& b) {
                             [](const Dim& x, const Dim& y) { return x.size < 0 || y.size < 0 || x.size == y.size; });
 }
 
-/// The result of `action`. A failure names the sample.
-template <class Action>
-auto on_sample(const Samples& samples, size_t index, Action action) {
-  const Sample sample = samples.read(index);
-  try {
-    return action(sample);
-  } catch (const Error& failure) {
-    throw Error(fmt::format("{}: {}", printable(samples.name(index)), failure.what()), failure.kind());
-  }
-}
-
 double thread_ms() {
   timespec now{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
@@ -128,6 +117,11 @@ std::vector<std::vector<double>> times_in_turns(const std::vector<const LoadedMo
   return times;
 }
 
+double best_time(const LoadedModel& model, const std::vector<Value>& sample_inputs, const Sample& sample,
+                 const Workers& workers) {
+  return std::ranges::min(times_in_turns({&model}, sample_inputs, sample, workers)[0]);
+}
+
 /// The first pair counts only if it is alone.
 double median_ratio(const std::vector<double>& times, const std::vector<double>& rivals) {
   std::vector<double> ratios;
@@ -155,13 +149,6 @@ std::vector<size_t> match_outputs(const LoadedModel& reference, const LoadedMode
   return *places;
 }
 
-std::vector<double> best_times(const std::vector<const LoadedModel*>& models, const std::vector<Value>& sample_inputs,
-                               const Sample& sample, const Workers& workers) {
-  std::vector<double> best;
-  for (const auto& own : times_in_turns(models, sample_inputs, sample, workers)) best.push_back(std::ranges::min(own));
-  return best;
-}
-
 double time_ratio(const LoadedModel& model, const LoadedModel& rival, const std::vector<Value>& sample_inputs,
                   const Sample& sample, const Workers& workers) {
   const auto times = times_in_turns({&model, &rival}, sample_inputs, sample, workers);
@@ -172,18 +159,6 @@ std::vector<Tensor> run_real(const LoadedModel& model, const std::vector<Value>&
   std::vector<Tensor> outputs = model.runner->run(inputs_for(model, sample_inputs, sample));
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = to_real(outputs[i], model.outputs.at(i));
   return outputs;
-}
-
-std::vector<OutputReport> compare_outputs(const LoadedModel& reference, const LoadedModel& other,
-                                          const Samples& samples, const Workers& workers) {
-  return Reference(reference, samples).compare_outputs(other, workers);
-}
-
-Speed compare_speed(const LoadedModel& reference, const LoadedModel& other, const Sample& sample,
-                    const Workers& workers) {
-  const auto times = times_in_turns({&reference, &other}, reference.inputs, sample, workers);
-  const double best = std::ranges::min(times[0]);
-  return {best, best * median_ratio(times[1], times[0])};
 }
 
 bool is_large(const Graph& graph) {
@@ -211,8 +186,8 @@ void Reference::record(const Graph& graph, const Workers& workers) {
 }
 
 void Reference::time(const Workers& workers) {
-  milliseconds_ = on_sample(
-      samples_, 0, [&](const Sample& sample) { return best_times({&model_}, model_.inputs, sample, workers)[0]; });
+  milliseconds_ =
+      on_sample(samples_, 0, [&](const Sample& sample) { return best_time(model_, model_.inputs, sample, workers); });
 }
 
 std::vector<Tensor> Reference::outputs(size_t index, const Sample& sample) const {
@@ -221,8 +196,10 @@ std::vector<Tensor> Reference::outputs(size_t index, const Sample& sample) const
 
 Speed Reference::compare_speed(const LoadedModel& other, const Workers& workers) const {
   return on_sample(samples_, 0, [&](const Sample& sample) {
-    if (!milliseconds_) return bitwright::compare_speed(model_, other, sample, workers);
-    return Speed{*milliseconds_, best_times({&other}, model_.inputs, sample, workers)[0]};
+    if (milliseconds_) return Speed{*milliseconds_, best_time(other, model_.inputs, sample, workers)};
+    const auto times = times_in_turns({&model_, &other}, model_.inputs, sample, workers);
+    const double best = std::ranges::min(times[0]);
+    return Speed{best, best * median_ratio(times[1], times[0])};
   });
 }
 

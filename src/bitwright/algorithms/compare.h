@@ -25,19 +25,6 @@ std::vector<Tensor> run_real(const LoadedModel& model, const std::vector<Value>&
 /// none.
 std::vector<size_t> match_outputs(const LoadedModel& reference, const LoadedModel& other);
 
-/// Streams `samples`, which were read for `reference`, through both models. Outputs are matched by name, or else by
-/// position.
-std::vector<OutputReport> compare_outputs(const LoadedModel& reference, const LoadedModel& other,
-                                          const Samples& samples, const Workers& workers);
-
-/// Each model's best time in milliseconds, of runs in turns for about half a second.
-std::vector<double> best_times(const std::vector<const LoadedModel*>& models, const std::vector<Value>& sample_inputs,
-                               const Sample& sample, const Workers& workers);
-
-/// The same for two models, on a sample that was read for `reference`.
-Speed compare_speed(const LoadedModel& reference, const LoadedModel& other, const Sample& sample,
-                    const Workers& workers);
-
 /// Adds a failure for each output that collapsed, and warnings for a lesser loss and for a result slower than float.
 void judge(Report& report);
 

@@ -5,6 +5,8 @@
 #include "bitwright/base/error.h"
 #include "bitwright/base/random.h"
 
+#include "bitwright/algorithms/reference.h"
+
 namespace bitwright {
 namespace {
 
@@ -40,19 +42,19 @@ TEST(Compare, ConvertsInputsToCodesAndOutputsBack) {
 TEST(Compare, MatchesByNameAndGivesTheSameFiguresOnAnyThreadCount) {
   const LoadedModel reference = echo({real("a"), real("b")});
   const LoadedModel other = echo({real("b"), codes("a", 0.1)});
-  const auto outputs = compare_outputs(reference, other, samples(), Workers(1));
+  const auto outputs = Reference(reference, samples()).compare_outputs(other, Workers(1));
   EXPECT_NEAR(outputs[0].snr_db, 10 * std::log10(12 / 0.01), 2);  // rounding noise is step^2 / 12
   EXPECT_EQ(outputs[1].snr_db, kIdenticalDb);
-  EXPECT_EQ(compare_outputs(reference, other, samples(), Workers(4))[0].snr_db, outputs[0].snr_db);
+  EXPECT_EQ(Reference(reference, samples()).compare_outputs(other, Workers(4))[0].snr_db, outputs[0].snr_db);
 }
 
 TEST(Compare, RefusesModelsWithOtherOutputs) {
   LoadedModel reference = echo({real("a"), real("b")});
-  EXPECT_THROW(compare_outputs(reference, echo({real("a")}), samples(), Workers(1)), Error);
+  EXPECT_THROW(Reference(reference, samples()).compare_outputs(echo({real("a")}), Workers(1)), Error);
   LoadedModel other = reference;
   reference.outputs[0].shape = to_dims({2});
   other.outputs[0].shape = to_dims({3});
-  EXPECT_THROW(compare_outputs(reference, other, samples(), Workers(1)), Error);
+  EXPECT_THROW(Reference(reference, samples()).compare_outputs(other, Workers(1)), Error);
 }
 
 Report judged(const OutputReport& output, std::optional<Speed> speed = {}) {

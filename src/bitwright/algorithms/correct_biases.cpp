@@ -1,7 +1,7 @@
 #include "bitwright/algorithms/correct_biases.h"
 
 #include "bitwright/algorithms/layer_taps.h"
-#include "bitwright/base/text.h"
+#include "bitwright/algorithms/on_sample.h"
 #include "bitwright/numerics/channel_means.h"
 #include "bitwright/runtime/session.h"
 
@@ -151,12 +151,8 @@ Errors mean_errors(const LayerTaps& taps, const Samples& samples, const Workers&
     const Errors earlier = total;
     workers.report("correcting", first, samples.count);
     workers.for_each_then("", count, [&](size_t i) {
-      const Sample sample = samples.read(first + i);
-      try {
-        return [&total, own = models.errors(sample, earlier)] { add_to(total, own); };
-      } catch (const Error& failure) {
-        throw error("{}: {}", samples.name(first + i), failure.what());
-      }
+      Errors own = on_sample(samples, first + i, [&](const Sample& sample) { return models.errors(sample, earlier); });
+      return [&total, own = std::move(own)] { add_to(total, own); };
     });
     first += count;
   }

@@ -1,7 +1,6 @@
 // What some samples say about a model's error on others like them. docs/budgets.md explains the margins.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 

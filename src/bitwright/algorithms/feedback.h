@@ -19,8 +19,8 @@ Samples with_state(const Samples& frames, size_t first, const LoadedModel& model
 /// `count` consecutive samples, which are still a stream.
 Samples stretch(const Samples& samples, size_t first, size_t count);
 
-/// compare_outputs(), except that in a stream `other` takes only its first state from the samples. From there on it
-/// feeds on its own, so its errors build up as they will in use.
+/// Reference::compare_outputs(), except that in a stream `other` takes only its first state from the samples. From
+/// there on it feeds on its own, so its errors build up as they will in use.
 std::vector<OutputReport> compare_in_use(const Reference& reference, const LoadedModel& other, const Workers& workers,
                                          const OnOutput& on_output = {});
 

@@ -242,8 +242,11 @@ class Analysis {
     std::vector<size_t> suspects;
     for (size_t i = 0; i < errors.size(); ++i) {
       if (!errors[i].report.snr_db || decibels(tallies_[i].own) >= kExactDb) continue;
-      // The outputs of a layer that overflows say nothing.
-      std::isfinite(tallies_[i].own.noise) ? suspects.push_back(i) : void(errors[i].report.harm_snr_db = -kIdenticalDb);
+      if (std::isfinite(tallies_[i].own.noise)) {
+        suspects.push_back(i);
+      } else {
+        errors[i].report.harm_snr_db = -kIdenticalDb;  // The outputs of a layer that overflows say nothing.
+      }
     }
     const auto measure = [&](const Groups& groups) { return harm_of(groups); };
     for (const auto& [i, harm] : narrow_down(suspects, affordable(1, 24, 128), measure)) {

@@ -104,8 +104,12 @@ class Matcher {
       NodeId match = kNone;
       if (!is_conversion(own_.graph.nodes[id])) match = by_name(id);
       if (!is_conversion(own_.graph.nodes[id]) && match == kNone) match = by_structure(id, inputs);
-      // What the float model lacks, such as a conversion or a smoothing factor, stands for what it reads.
-      match == kNone ? void(origins_[own_.output(id)] = origins_[inputs[0]]) : pair(id, match);
+      if (match != kNone) {
+        pair(id, match);
+      } else {
+        // What the float model lacks, such as a conversion or a smoothing factor, stands for what it reads.
+        origins_[own_.output(id)] = origins_[inputs[0]];
+      }
     }
     for (size_t i = 0; i < pairs_.size(); ++i) {
       find_readers(pairs_[i], results_[i]);

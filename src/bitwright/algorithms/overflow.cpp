@@ -1,5 +1,6 @@
 #include "bitwright/algorithms/overflow.h"
 
+#include "bitwright/algorithms/on_sample.h"
 #include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/halves.h"
@@ -72,14 +73,11 @@ Magnitudes measure(const Graph& view, const std::set<ValueId>& values, const Sam
   Magnitudes seen;
   workers.for_each_then("Looking for overflow", samples.count, [&](size_t index) -> std::function<void()> {
     std::vector<float> own(probes.size(), -1);
-    const Sample sample = samples.read(index);
-    try {
+    on_sample(samples, index, [&](const Sample& sample) {
       session.observe(sample, [&](const Probed& probed) {
         own[probed.index] = std::max(own[probed.index], extent_of(probed.values).range.magnitude());
       });
-    } catch (const Error& failure) {
-      throw error("{}: {}", samples.name(index), failure.what());
-    }
+    });
     return [&, own = std::move(own)] {
       for (size_t i = 0; i < own.size(); ++i) {
         if (own[i] >= 0) seen[probes[i]] = std::max(seen[probes[i]], own[i]);

@@ -6,7 +6,6 @@
 #include "bitwright/algorithms/fidelity.h"
 #include "bitwright/algorithms/rounded_runs.h"
 #include "bitwright/numerics/halves.h"
-#include "bitwright/numerics/kernels.h"
 #include "bitwright/runtime/probes.h"
 
 namespace bitwright {
