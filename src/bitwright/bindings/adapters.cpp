@@ -42,15 +42,7 @@ std::shared_ptr<const nb::object> shared(nb::object object) { return {new nb::ob
 /// Copies, so that no later step waits for the GIL to free them.
 std::vector<Tensor> to_tensors(nb::handle list) {
   std::vector<Tensor> tensors;
-  for (const nb::handle item : list) {
-    if (item.is_none()) {
-      tensors.emplace_back();
-      continue;
-    }
-    const Tensor view = to_tensor(item);
-    const std::span<const std::byte> bytes = view.bytes().view;
-    tensors.emplace_back(view.dtype(), view.shape(), Bytes::of(std::vector(bytes.begin(), bytes.end())));
-  }
+  for (const nb::handle item : list) tensors.push_back(item.is_none() ? Tensor() : copied(to_tensor(item)));
   return tensors;
 }
 
@@ -74,18 +66,21 @@ class PythonRunner final : public Runner {
   std::shared_ptr<const nb::object> model_;
 };
 
-std::shared_ptr<const Runner> load_litert(const Path& file, const std::string& name, bool stateful) {
+/// Null if the adapter's runtime is not installed.
+template <class... Args>
+std::shared_ptr<const Runner> load_runner(const char* adapter, const Args&... args) {
   return in_python([&]() -> std::shared_ptr<const Runner> {
-    nb::object model = nb::module_::import_("bitwright._litert").attr("load")(file, name, stateful);
+    nb::object model = nb::module_::import_(adapter).attr("load")(args...);
     return model.is_none() ? nullptr : std::make_shared<PythonRunner>(std::move(model));
   });
 }
 
+std::shared_ptr<const Runner> load_litert(const Path& file, const std::string& name, bool stateful) {
+  return load_runner("bitwright._litert", file, name, stateful);
+}
+
 std::shared_ptr<const Runner> load_openvino(const Path& file, const std::string& name) {
-  return in_python([&]() -> std::shared_ptr<const Runner> {
-    nb::object model = nb::module_::import_("bitwright._openvino").attr("load")(file, name);
-    return model.is_none() ? nullptr : std::make_shared<PythonRunner>(std::move(model));
-  });
+  return load_runner("bitwright._openvino", file, name);
 }
 
 Hdf5File open_hdf5(const Path& path) {

@@ -30,6 +30,11 @@ Tensor to_tensor(nb::handle array) {
   return {dtype_named(nb::cast<std::string>(array[1])).value(), nb::cast<Shape>(array[2]), to_bytes(array[3])};
 }
 
+Tensor copied(const Tensor& tensor) {
+  const std::span<const std::byte> bytes = tensor.bytes().view;
+  return {tensor.dtype(), tensor.shape(), Bytes::of(std::vector(bytes.begin(), bytes.end()))};
+}
+
 nb::str decoded(const std::string& name) {
   return nb::str(nb::bytes(name.data(), name.size()).attr("decode")("utf-8", "replace"));
 }

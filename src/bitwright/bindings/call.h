@@ -20,6 +20,8 @@ Bytes to_bytes(nanobind::handle buffer);
 
 /// An array crosses as (name, type, shape, bytes); see bitwright/_data.py. The tensor shares Python's buffer.
 Tensor to_tensor(nanobind::handle array);
+/// A tensor with bytes of its own, which outlive Python's buffer and are freed without the GIL.
+Tensor copied(const Tensor& tensor);
 nanobind::tuple to_python(const std::string& name, const Tensor& tensor);
 
 /// Runs work without the GIL. What Python raises meanwhile, in a signal handler, an iterator or a metric, stops the

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "bitwright/base/error.h"
+#include "bitwright/bindings/call.h"
 #include "bitwright/bindings/nn.h"
 #include "bitwright/formats/onnx/types.h"
 #include "bitwright/train/ops.h"
@@ -74,9 +75,7 @@ nn::Term Tracing::term_of(nb::handle operand) {
     return {&builder, nb::cast<ValueId>(operand.attr("_id"))};
   }
   // Copied, as the graph outlives this call.
-  const Tensor given = tensor_of(operand);
-  const Tensor copy(given.dtype(), given.shape(),
-                    Bytes::of(std::vector(given.bytes().view.begin(), given.bytes().view.end())));
+  const Tensor copy = copied(tensor_of(operand));
   return {&builder, builder.constant("constant", copy.dtype() == DType::Float64 ? copy.cast(DType::Float32) : copy)};
 }
 

@@ -6,7 +6,6 @@
 
 #include "bitwright/api/options.h"
 #include "bitwright/api/recipe_file.h"
-#include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
 
 namespace bitwright {

@@ -50,10 +50,6 @@ Monitor monitor_for(const Invocation& call) {
   return monitor;
 }
 
-void stop_if_asked() {
-  if (StopSignals::received()) throw Error("interrupted", Error::Kind::Interrupted);
-}
-
 Result result_of(const Invocation& call) {
   const Data data = data_at(call.data);
   const Data eval_data = data_at(call.eval_data);
@@ -72,7 +68,7 @@ void quantize_command(const Invocation& call) {
   Report report;
   try {
     const Result result = result_of(call);
-    stop_if_asked();
+    StopSignals::throw_if_received();
     result.save(call.output);
     report = result.report();
     if (!call.save_recipe.empty()) write_text(call.save_recipe, to_json(result.recipe()));
@@ -106,13 +102,13 @@ void compare_command(const Invocation& call) {
 
 void inspect_command(const Invocation& call) {
   const Inspection inspection = inspect(model_of(call));
-  stop_if_asked();
+  StopSignals::throw_if_received();
   print(call, call.json ? to_json(inspection) : to_text(inspection));
 }
 
 void verify_command(const Invocation& call) {
   const Verification verification = verify(model_of(call), call.recipe.target);
-  stop_if_asked();
+  StopSignals::throw_if_received();
   print(call, call.json ? to_json(verification) : to_text(verification));
   if (verification.passed()) return;
   throw Error(fmt::format("{}: {} of the rules of {}", call.model, counted(verification.violations.size(), "violation"),
@@ -139,9 +135,7 @@ void edit_command(const Invocation& call) {
   edits.input_type = call.recipe.input_type;
   edits.output_type = call.recipe.output_type;
   edits.target = call.recipe.target;
-  for (const std::string& warning : edit(model_of(call), call.output, edits)) {
-    print(call, fmt::format("Warning: {}\n", printable(warning)));
-  }
+  print(call, Remarks{.warnings = edit(model_of(call), call.output, edits)});
   print(call, fmt::format("Wrote {}\n", printable(call.output)));
 }
 

@@ -126,7 +126,7 @@ void require_output(const Path& output, const std::vector<Path>& inputs) {
 }
 
 void save(const Graph& graph, const Path& path, Console& console) {
-  if (StopSignals::received()) throw Error("interrupted", Error::Kind::Interrupted);
+  StopSignals::throw_if_received();
   console.note(fmt::format("Wrote {} ({})", path.string(), size_text(circle().write(graph, path, {}))));
 }
 

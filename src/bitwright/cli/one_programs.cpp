@@ -116,6 +116,14 @@ void record_minmax_program(const Flags& flags, Console& console) {
   console.print(fmt::format("Recording finished. Number of recorded data: {}", samples.count));
 }
 
+struct Program {
+  std::string name;
+  std::string description;
+  std::vector<Flag> (*flags)();
+  void (*run)(const Flags& flags, Console& console);
+  int usage_code;  ///< The exit code for a wrong command line.
+};
+
 void execute(const Program& program, const Words& arguments, Console& console) {
   const Flags flags =
       parse_flags(program.name, program.description, joined(program.flags(), {common_flags()}), arguments);
@@ -125,8 +133,6 @@ void execute(const Program& program, const Words& arguments, Console& console) {
   if (flags.has("generate_profile_data")) console.warn()("--generate_profile_data has no effect");
   program.run(flags, console);
 }
-
-}  // namespace
 
 const std::vector<Program>& programs() {
   static const std::vector<Program> all{
@@ -140,6 +146,8 @@ const std::vector<Program>& programs() {
        kArgparseFailure}};
   return all;
 }
+
+}  // namespace
 
 std::optional<int> run_program(const std::vector<std::string>& arguments) {
   if (arguments.empty()) return {};

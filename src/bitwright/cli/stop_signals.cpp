@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "bitwright/base/error.h"
+
 namespace bitwright {
 namespace {
 
@@ -30,5 +32,9 @@ StopSignals::~StopSignals() {
 }
 
 bool StopSignals::received() { return stop_requested; }
+
+void StopSignals::throw_if_received() {
+  if (received()) throw Error("interrupted", Error::Kind::Interrupted);
+}
 
 }  // namespace bitwright

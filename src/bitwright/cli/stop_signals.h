@@ -13,6 +13,7 @@ class StopSignals {
   StopSignals& operator=(const StopSignals&) = delete;
 
   static bool received();
+  static void throw_if_received();
 
  private:
   struct sigaction previous_interrupt_{};
