@@ -11,7 +11,6 @@
 #include "bitwright/algorithms/fidelity.h"
 #include "bitwright/algorithms/on_sample.h"
 #include "bitwright/algorithms/reference.h"
-#include "bitwright/algorithms/time_ratio.h"
 #include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 

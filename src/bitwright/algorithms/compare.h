@@ -28,4 +28,8 @@ std::vector<size_t> match_outputs(const LoadedModel& reference, const LoadedMode
 /// Adds a failure for each output that collapsed, and warnings for a lesser loss and for a result slower than float.
 void judge(Report& report);
 
+/// `model`'s time over `rival`'s: the median of pairs of runs, which holds steady while the machine's speed wanders.
+double time_ratio(const LoadedModel& model, const LoadedModel& rival, const std::vector<Value>& sample_inputs,
+                  const Sample& sample, const Workers& workers);
+
 }  // namespace bitwright

@@ -1,8 +1,6 @@
 #include "bitwright/algorithms/interface.h"
 
 #include <algorithm>
-#include <charconv>
-
 #include "bitwright/base/text.h"
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"
@@ -24,9 +22,8 @@ NamedShape parse_shape(const std::string& text) {
   if (equals == std::string::npos || equals + 1 == text.size()) throw malformed();
   NamedShape result{text.substr(0, equals)};
   for (const std::string& part : split(text.substr(equals + 1), 'x')) {
-    int64_t size = 0;
-    const char* end = part.data() + part.size();
-    if (std::from_chars(part.data(), end, size).ptr != end || size < 1) throw malformed();
+    const int64_t size = number_in<int64_t>(part).value_or(0);
+    if (size < 1) throw malformed();
     result.shape.push_back(size);
   }
   return result;

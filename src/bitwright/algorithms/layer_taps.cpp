@@ -13,7 +13,7 @@ namespace {
 /// Whether the port rounds an activation to a fixed grid, inside the model.
 bool rounds_activation(Port port, const Encoding& encoding, const std::vector<Traits>& traits) {
   if (encoding.scale.empty() || port.side == Port::Side::Constant) return false;
-  if (port.side == Port::Side::BodyInput || port.side == Port::Side::BodyOutput) return port.owner != kMainBody;
+  if (port.is_end()) return port.owner != kMainBody;
   const Traits& own = traits[port.owner];
   if (own.kind == OpKind::Recurrent) return false;
   return port.side == Port::Side::Output ||

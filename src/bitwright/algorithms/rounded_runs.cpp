@@ -132,8 +132,7 @@ void RoundedRuns::run(const std::vector<Value>& inputs, const Sample& sample, bo
     }
     if (stop.pair) visit(*stop.pair, probed);
   };
-  const Observation observation(observer);
-  run_real(model_, inputs, sample);
+  observing_with(observer, [&] { run_real(model_, inputs, sample); });
 }
 
 }  // namespace bitwright

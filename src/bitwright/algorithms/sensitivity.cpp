@@ -34,8 +34,7 @@ class Simulation {
       std::ranges::copy(probed.values, probed.replacement.begin());
       if (!probed.values.empty()) visit(names_[probed.index], probed);
     };
-    const Observation observation(observer);
-    return session_.value().run(sample);
+    return observing_with(observer, [&] { return session_.value().run(sample); });
   }
 
  private:

@@ -9,7 +9,7 @@ namespace {
 
 LoadedModel load_view(const Job& job, const Graph& stored, const std::string& name) {
   const Format& onnx = onnx_format::format();
-  const bool is_onnx = &job.format() == &onnx;
+  const bool is_onnx = job.format().is_onnx();
   const Graph view = is_onnx ? onnx.to_onnx(stored) : onnx_view(job.format(), stored);
   const Graph typed = onnx.lift(view);
   const bool native = is_onnx && !job.target.exact_products;

@@ -13,8 +13,6 @@
 namespace bitwright {
 namespace {
 
-bool is_onnx(const Format& format) { return &format == &onnx_format::format(); }
-
 /// Runs `action`, and puts the model's name in front of any complaint about it.
 template <class Action>
 auto about(const OpenModel& model, Action action) {
@@ -134,12 +132,12 @@ void convert(const Model& model, const Path& output, const Conversion& conversio
   if (wanted == nullptr) {
     throw usage_error("{}: its suffix chooses the format; end it in .onnx, .tflite or .circle", output.string());
   }
-  if (!is_onnx(*wanted) && !recipe.external_data.empty()) {
+  if (!wanted->is_onnx() && !recipe.external_data.empty()) {
     throw usage_error("{}: only ONNX has external data; leave --external-data out", output.string());
   }
   OpenModel open = open_model(model, recipe);
   const Format& format = *open.format;
-  if (is_onnx(format) && wanted != &format) {
+  if (format.is_onnx() && wanted != &format) {
     throw error("{}: {} cannot be converted to {}; export that from the model's framework", open.name,
                 open.checkpoint ? "MXNet" : "ONNX", wanted->name);
   }
@@ -149,12 +147,12 @@ void convert(const Model& model, const Path& output, const Conversion& conversio
   Graph& graph = open.stored.graph;
   if (conversion.fake_quantize) {
     // ONNX Runtime would add these pairs itself, and for int8 from opset 21 on it then fails to load the result.
-    const bool after_moves = is_onnx(*wanted);
+    const bool after_moves = wanted->is_onnx();
     graph = about(open, [&] {
       return format.lower(fake_quantized(format.lift(graph), format, after_moves), target_for(open, ""));
     });
   }
-  if (is_onnx(*wanted) && wanted != &format) graph = exported(open, conversion.fake_quantize);
+  if (wanted->is_onnx() && wanted != &format) graph = exported(open, conversion.fake_quantize);
   wanted->write(graph, output, {recipe.external_data});
 }
 
@@ -169,11 +167,12 @@ std::vector<std::string> edit(const Model& model, const Path& output, const Edit
   target.requantizes_float_layers = false;  // An edit adds no nodes but conversions.
 
   Graph stored = open.stored.graph;
-  if (is_onnx(format) && asks_for_16_bits(edits)) stored = onnx_format::raise_opset(std::move(stored), kOpsetFor16Bits);
+  if (format.is_onnx() && asks_for_16_bits(edits))
+    stored = onnx_format::raise_opset(std::move(stored), kOpsetFor16Bits);
   const Graph before = format.lift(std::move(stored));
   const Graph after = about(open, [&] { return edited(before, format, edits, target); });
   Graph lowered = format.lower(after, target);
-  if (is_onnx(format)) name_codes(lowered, after);
+  if (format.is_onnx()) name_codes(lowered, after);
 
   const std::vector<std::string> remaining = violations(format.lift(lowered), format, target);
   const std::vector<std::string> broken = newly_broken(violations(before, format, target), remaining);

@@ -15,13 +15,13 @@ namespace {
 TypedModel prepared(const OpenModel& model, const Workers& workers) {
   std::vector<std::string> notes;
   const Graph& graph = model.stored.graph;
-  return {model.format->name == "onnx" ? prepare_onnx(graph, 0, notes, workers) : tflite_format::prepare(graph),
+  return {model.format->is_onnx() ? prepare_onnx(graph, 0, notes, workers) : tflite_format::prepare(graph),
           model.format};
 }
 
 TypedModel lifted(const OpenModel& model) {
   const Graph& graph = model.stored.graph;
-  return {model.format->lift(model.format->name == "onnx" ? onnx_format::as_qdq(graph) : graph), model.format};
+  return {model.format->lift(model.format->is_onnx() ? onnx_format::as_qdq(graph) : graph), model.format};
 }
 
 /// Matches a name. What a terminal would not show, or an option would read as a flag, an op type or a wildcard, becomes
@@ -38,9 +38,7 @@ std::string glob_for(const std::string& name) {
 
 /// The precision that takes away a layer's harm; empty if the target has none.
 std::string remedy(const LayerPair& pair, bool rounding_leads, const Target& target) {
-  const auto offered = [&](const std::string& name) {
-    return std::ranges::count(target.precisions, name, &Precision::name) > 0 ? name : "";
-  };
+  const auto offered = [&](const std::string& name) { return target.has_precision(name) ? name : ""; };
   const bool narrow_weights = matches_glob("w?*", pair.precision) && pair.precision[1] < '8';
   if (narrow_weights && !rounding_leads) {
     if (std::string wider = offered(pair.precision.ends_with("a8") ? "int8" : "w8"); !wider.empty()) return wider;

@@ -59,7 +59,7 @@ ModulePtr extract(const Model& model, const std::vector<std::string>& inputs, co
   source.stored.files = files;
 
   Graph& graph = source.stored.graph;
-  const bool is_onnx = source.format == &onnx_format::format();
+  const bool is_onnx = source.format->is_onnx();
   if (is_onnx) graph = onnx_format::infer_shapes(std::move(graph));
   graph = start_at(std::move(graph), inputs);
   graph = is_onnx ? onnx_format::for_training(as_written(source), source.checkpoint)

@@ -16,8 +16,7 @@ std::vector<std::string> idle_options(const Job& job, const Plan& plan, bool has
   };
   const bool has_blocks = any_quantizer([](const Scheme& own) { return own.granularity.blockwise(); });
   const bool has_integer_ends = std::ranges::any_of(plan.at, [&](const auto& entry) {
-    const bool is_end = entry.first.side == Port::Side::BodyInput || entry.first.side == Port::Side::BodyOutput;
-    return is_end && !is_float(plan.quantizers[entry.second].encoding.scheme.type);
+    return entry.first.is_end() && !is_float(plan.quantizers[entry.second].encoding.scheme.type);
   });
 
   const Recipe& asked = job.recipe;

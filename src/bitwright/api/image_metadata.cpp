@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "bitwright/base/text.h"
-#include "bitwright/data/image_samples.h"
 #include "bitwright/data/preprocessing.h"
+#include "bitwright/data/samples.h"
 #include "bitwright/formats/onnx/format.h"
 #include "bitwright/formats/tflite/metadata.h"
 
@@ -18,7 +18,7 @@ using tflite_format::Normalisation;
 
 /// Empty if there is none, and also if it is damaged: then `problem` says how.
 Metadata readable_metadata(const OpenModel& model, std::string& problem) {
-  if (model.format == &onnx_format::format()) return {};
+  if (model.format->is_onnx()) return {};
   try {
     return tflite_format::metadata_of(model.stored.graph);
   } catch (const Error& failure) {

@@ -1,7 +1,5 @@
 #include "bitwright/api/job.h"
 
-#include <charconv>
-
 #include "bitwright/algorithms/prepare_onnx.h"
 #include "bitwright/api/checkpoints.h"
 #include "bitwright/api/halves.h"
@@ -148,7 +146,7 @@ Job job_for(OpenModel model, const Recipe& recipe, bool has_data, const Monitor&
 }
 
 Graph prepare(Job& job) {
-  if (job.format().name != "onnx") {
+  if (!job.format().is_onnx()) {
     Graph graph = tflite_format::prepare(job.original());
     const bool integer = job.target.precision(job.recipe.precision).activations.has_value();
     if (integer && job.target.ops.contains("MEAN")) {
@@ -208,7 +206,7 @@ RangeMethod range_method(const Recipe& recipe) {
       {"run-time", MinMax}, {"percentile", Percentile}, {"moving-average", MovingAverage}};
   const std::vector<std::string> parts = split(lower_case(recipe.ranges), ':');
   RangeMethod method{kinds.at(parts[0])};
-  if (parts.size() > 1) std::from_chars(parts[1].data(), parts[1].data() + parts[1].size(), method.percentile);
+  if (parts.size() > 1) method.percentile = number_in<decltype(method.percentile)>(parts[1]).value();
   return method;
 }
 

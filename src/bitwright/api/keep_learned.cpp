@@ -62,8 +62,7 @@ class GapPlanner {
 
  private:
   Decision weights_only(std::string_view reason) const {
-    const bool has_it = std::ranges::count(job_.target.precisions, "w8", &Precision::name) > 0;
-    return {std::string(has_it ? "w8" : kFloat), std::string(reason)};
+    return {std::string(job_.target.has_precision("w8") ? "w8" : kFloat), std::string(reason)};
   }
 
   /// A layer that the target computes in float still has its learned weights stored as integers.
@@ -177,7 +176,7 @@ Built with_learned_scales(Job& job, const SampleSplit& samples) {
     for (Precision& precision : job.target.precisions) precision.pair_limit = 0;
   }
   Graph lowered = format.lower(spell_roundings(apply(std::move(graph), fitted), format, job.target), job.target);
-  if (format.name == "onnx") {
+  if (format.is_onnx()) {
     if (job.target.requantizes_float_layers) lowered = onnx_format::clip_codes(std::move(lowered));
     if (samples.evaluation().count > 0 && !job.recipe.no_check) {
       job.report.outputs = compare_with_input(job, lowered, samples.evaluation());

@@ -15,7 +15,7 @@ namespace bitwright {
 namespace {
 
 bool only_converts(const OpenModel& model, const Node& node) {
-  const auto test = model.format->name == "onnx" ? onnx_format::only_converts : tflite_format::only_converts;
+  const auto test = model.format->is_onnx() ? onnx_format::only_converts : tflite_format::only_converts;
   return test(model.stored.graph, node);
 }
 
@@ -30,7 +30,7 @@ void require_lifted(const Job& job, const Graph& graph) {
 }
 
 Learned lifted(Job& job, std::vector<std::string>& notes) {
-  if (job.format().name == "onnx") {
+  if (job.format().is_onnx()) {
     Learned learned = onnx_format::lift_roundings(simplify_onnx(job.original(), opset_for(job), notes, job.workers));
     require_lifted(job, learned.graph);
     return fold_learned(std::move(learned), job.workers);
@@ -114,8 +114,7 @@ Learned prepare_learned(Job& job, bool has_data) {
   Learned learned = lifted(job, notes);
   const int bits = widest_rounding(learned.graph);
   const std::string suited = bits > 8 ? "int16" : "w8";
-  if (job.replay.precision.empty() && (bits > 8 || (bits == 0 && !has_data)) &&
-      std::ranges::count(job.target.precisions, suited, &Precision::name) > 0) {
+  if (job.replay.precision.empty() && (bits > 8 || (bits == 0 && !has_data)) && job.target.has_precision(suited)) {
     job.report.precision = job.recipe.precision = suited;
     notes.clear();
     if (bits == 0) notes.emplace_back("without --data only the weights are quantized, which is not faster");

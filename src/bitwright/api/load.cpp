@@ -66,7 +66,7 @@ std::shared_ptr<const Runner> runner_for(const OpenModel& model, Target::Runtime
   if (runtime == Target::Runtime::OpenVino) {
     if (auto runner = on_openvino(model)) return runner;
   }
-  if (model.format == &onnx_format::format()) {
+  if (model.format->is_onnx()) {
     if (onnx_format::computes_in(model.stored.graph, DType::BFloat16)) {
       return half_runner(model.stored.graph, true, model.name);
     }
@@ -87,8 +87,7 @@ std::shared_ptr<const Runner> runner_for(const OpenModel& model, Target::Runtime
 
 void require_runnable_sizes(const OpenModel& model) {
   const Graph& stored = model.stored.graph;
-  onnx_format::require_modest_sizes(model.format == &onnx_format::format() ? onnx_format::infer_shapes(stored) : stored,
-                                    model.name);
+  onnx_format::require_modest_sizes(model.format->is_onnx() ? onnx_format::infer_shapes(stored) : stored, model.name);
 }
 
 /// Each op once, with its first node.
@@ -147,7 +146,7 @@ LoadedModel load(const OpenModel& model, const Graph& typed, const Target& targe
 LoadedModel load_on(Device device, const OpenModel& model, const Graph& typed) {
   if (device == Device::Cpu) return load(model, typed);
   require_runnable_sizes(model);
-  if (model.format == &onnx_format::format()) {
+  if (model.format->is_onnx()) {
     const SessionOptions options{.device = device};
     return with_ports(model, typed, std::make_shared<Session>(model.stored.graph, options, model.name));
   }

@@ -62,7 +62,7 @@ Built Mixer::build_from(Planned planned, const Mix& mix, bool keep_candidate, co
     typed = typed_graph(slow_step(*std::exchange(candidate, std::nullopt)), plan);
   }
   job.workers.poll();
-  Graph lowered = job.recipe.convert_at_run_time && job.format().name == "onnx"
+  Graph lowered = job.recipe.convert_at_run_time && job.format().is_onnx()
                       ? onnx_format::with_run_time_weights(job.format().lower(typed, job.target), typed, floats)
                       : job.format().lower(std::move(typed), job.target);
   // Preparing and smoothing only serve quantizing, and may cost time.

@@ -85,7 +85,7 @@ Samples from_text(const OpenModel& model, const LoadedModel& loaded, const Data&
 
 std::map<std::string, int64_t> table_rows_of(const OpenModel& model) {
   const Graph& graph = model.stored.graph;
-  return onnx_format::table_rows(model.format == &onnx_format::format() ? graph : model.format->to_onnx(graph));
+  return onnx_format::table_rows(model.format->is_onnx() ? graph : model.format->to_onnx(graph));
 }
 
 TextInputs text_inputs_of(const OpenModel& model, std::vector<Value> inputs) {
@@ -93,7 +93,7 @@ TextInputs text_inputs_of(const OpenModel& model, std::vector<Value> inputs) {
     return cache_layer(input.name) && input.rank() >= 4 && input.shape.value().back().size < 0 &&
            input.shape.value().rbegin()[1].size < 0;
   };
-  if (model.format == &onnx_format::format() && std::ranges::any_of(inputs, lacks_head_size)) {
+  if (model.format->is_onnx() && std::ranges::any_of(inputs, lacks_head_size)) {
     const std::map<std::string, int64_t> sizes = onnx_format::head_sizes(model.stored.graph);
     for (Value& input : inputs) {
       if (lacks_head_size(input) && sizes.contains(input.name)) input.shape.value().back() = {sizes.at(input.name)};

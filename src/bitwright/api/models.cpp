@@ -102,8 +102,8 @@ OpenModel with_interface(OpenModel model, const Recipe& recipe) {
   if (recipe.input_shape.empty() && recipe.outputs.empty()) return model;
   Graph& graph = model.stored.graph;
   const std::vector<std::string> shapes = named_shapes(graph, recipe.input_shape);
-  graph = model.format == &onnx_format::format() ? with_input_shapes(std::move(graph), shapes)
-                                                 : with_open_sizes_fixed(std::move(graph), *model.format, shapes);
+  graph = model.format->is_onnx() ? with_input_shapes(std::move(graph), shapes)
+                                  : with_open_sizes_fixed(std::move(graph), *model.format, shapes);
   graph = cut_at(std::move(graph), recipe.outputs);
   model.stored.files.clear();
   return model;

@@ -13,10 +13,6 @@
 namespace bitwright::nn {
 namespace {
 
-bool has_precision(const Target& target, std::string_view name) {
-  return std::ranges::count(target.precisions, name, &Precision::name) > 0;
-}
-
 /// All layers train at the same width, so all but depthwise ones are stored at it, the first and the last too. A layer
 /// without an integer kernel still has its weights quantized.
 Choices choices_of(const Job& job, const Graph& graph) {
@@ -26,7 +22,7 @@ Choices choices_of(const Job& job, const Graph& graph) {
     if (traits.kind != OpKind::Layer || !choices.nodes[id].quantized()) continue;
     if (traits.groups == 1 || traits.groups != traits.input_channels)
       choices.nodes[id].precision = job.report.precision;
-    if (job.target.rule(graph.nodes[id]) == nullptr && has_precision(job.target, "w8")) choices.nodes[id] = {"w8"};
+    if (job.target.rule(graph.nodes[id]) == nullptr && job.target.has_precision("w8")) choices.nodes[id] = {"w8"};
   }
   return choices;
 }
@@ -59,7 +55,7 @@ ModulePlan plan_module(Module& module, const std::vector<Value>& inputs, const Q
   validate(recipe);
   const bool any_batch = options.target.empty() || !load_target(options.target).static_shapes;
   OpenModel model = model_of(module, inputs, any_batch);
-  const bool packs = options.weight_bits <= 4 && has_precision(target_for(model, options.target), "w4a8");
+  const bool packs = options.weight_bits <= 4 && target_for(model, options.target).has_precision("w4a8");
   recipe.precision = packs ? "w4a8" : "int8";
 
   ModulePlan planned{job_for(std::move(model), recipe, true, {})};

@@ -29,8 +29,6 @@ class Clamper {
   }
 
  private:
-  bool is_onnx() const { return format_.name == "onnx"; }
-
   bool is_held_as(ValueId id, const Encoding& encoding) const {
     return id != kNone && graph_.values[id].encoding && graph_.values[id].encoding->same_meaning(encoding);
   }
@@ -52,8 +50,8 @@ class Clamper {
 
     // The kernel before a clamp absorbs it only if saturation does the same, so this one takes the clamp's place.
     const ValueId input = node.input(0);
-    if (is_onnx() && traits.kind == OpKind::Clamp && !graph_.values[input].encoding && uses_.only_reader(input) == id &&
-        uses_.producer(input) != kNone) {
+    if (format_.is_onnx() && traits.kind == OpKind::Clamp && !graph_.values[input].encoding &&
+        uses_.only_reader(input) == id && uses_.producer(input) != kNone) {
       graph_.values[input].dtype = encoding.scheme.type;
       graph_.values[input].encoding = encoding;
       graph_.nodes[id].remove();

@@ -1,6 +1,5 @@
 // Options to and from text, and the check of their values.
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <map>
 
@@ -17,14 +16,6 @@ template <class... Cases>
 struct Overloaded : Cases... {
   using Cases::operator()...;
 };
-
-template <class Number>
-std::optional<Number> parse(std::string_view text) {
-  Number number{};
-  const char* end = text.data() + text.size();
-  const auto [stop, failure] = std::from_chars(text.data(), end, number);
-  return failure == std::errc() && stop == end ? std::optional(number) : std::nullopt;
-}
 
 std::optional<double> parse_size(std::string_view text) {
   static const std::map<std::string, double> units = {
@@ -77,7 +68,7 @@ std::string problem_with(const Option& option, const std::string& value) {
 }  // namespace
 
 std::optional<double> parse_number(std::string_view text) {
-  const auto number = parse<double>(text);
+  const auto number = number_in<double>(text);
   return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
@@ -104,14 +95,14 @@ void set_option(Recipe& recipe, const Option& option, std::string_view text) {
       [&](Words* values) { std::ranges::move(entries_of(option, text), std::back_inserter(*values)); },
       [&](std::vector<float>* values) {
         for (const std::string& entry : entries_of(option, text)) {
-          values->push_back(required(parse<float>(entry), option, text, "numbers joined by commas"));
+          values->push_back(required(number_in<float>(entry), option, text, "numbers joined by commas"));
         }
       },
       [&](bool* value) {
         if (text != "true" && text != "false") throw usage_error("{} '{}': give true or false", option.flag(), text);
         *value = text == "true";
       },
-      [&](int64_t* value) { *value = required(parse<int64_t>(text), option, text, "a whole number"); },
+      [&](int64_t* value) { *value = required(number_in<int64_t>(text), option, text, "a whole number"); },
       [&](std::optional<double>* value) {
         *value = option.form == Form::Size ? required(parse_size(text), option, text, "a size such as 25MB or 3.5MiB")
                                            : required(parse_number(text), option, text, "a number");

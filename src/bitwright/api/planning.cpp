@@ -137,7 +137,7 @@ void require_integer(const Job& job, const Graph& graph, const Plan& plan) {
   bool int8_would_do = job.report.precision != "int8";
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (plan.decisions[id].precision != kFloat || job.target.runs_as_it_is(graph.nodes[id])) continue;
-    if (is_further_signature(graph, graph.nodes[id].body) && plan.decisions[id].reason.starts_with("no sample")) {
+    if (is_further_signature(graph, graph.nodes[id].body) && plan.decisions[id].reason.starts_with(kUnreached)) {
       throw error(
           "the target {} is integer throughout, but {}, as --data feeds only the first; export each signature as a "
           "model of its own, or choose --target {}",

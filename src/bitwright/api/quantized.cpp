@@ -42,7 +42,7 @@ ParameterPtr first_weight_steps(const Tensor& weight, const WeightSite& site) {
 
 /// A quantized model as a part of one that is being exported.
 Terms as_integers(Trace& trace, const OpenModel& model, Terms inputs) {
-  const bool is_onnx = model.format->name == "onnx";
+  const bool is_onnx = model.format->is_onnx();
   const Graph view = is_onnx ? model.stored.graph : whole_onnx_view(model, "cannot be a part of an ONNX model");
   const std::vector<Value> declared = input_values(view);
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -77,7 +77,7 @@ Saving::Saving(const Job& job)
       storage_{job.recipe.external_data},
       shard_size_(static_cast<uint64_t>(job.recipe.shard_size.value_or(0))),
       folder_(job.model.folder) {
-  if (shard_size_ > 0 && format_ != &onnx_format::format()) {
+  if (shard_size_ > 0 && !format_->is_onnx()) {
     throw usage_error("only ONNX models have external data; leave --shard-size out");
   }
   if (!folder_) return;

@@ -1,7 +1,6 @@
 #include "bitwright/api/tune_speed.h"
 
 #include "bitwright/algorithms/fastest_mix.h"
-#include "bitwright/algorithms/time_ratio.h"
 #include "bitwright/api/refine.h"
 #include "bitwright/base/text.h"
 #include "bitwright/plan/forms.h"

@@ -1,6 +1,5 @@
 #include "bitwright/base/archive.h"
 
-#include <charconv>
 #include <cstring>
 
 #include "bitwright/base/text.h"
@@ -63,11 +62,9 @@ Archive parse_archive(const Bytes& bytes, std::string_view kind, int version) {
   const std::string start = fmt::format("bitwright {} ", kind);
   const std::string_view head = as_text(bytes).substr(0, start.size() + 10);
   const size_t end = head.find('\n');
-  int found = 0;
-  if (!head.starts_with(start) || end == std::string_view::npos ||
-      std::from_chars(&head[start.size()], &head[end], found).ptr != &head[end] || found < 1) {
-    throw error("not a bitwright {} file", kind);
-  }
+  const bool has_line = head.starts_with(start) && end != std::string_view::npos;
+  const int found = has_line ? number_in<int>(head.substr(start.size(), end - start.size())).value_or(0) : 0;
+  if (found < 1) throw error("not a bitwright {} file", kind);
   if (found > version) throw error("its format version {} is newer than {}; upgrade bitwright", found, version);
 
   Cursor cursor(bytes);

@@ -18,11 +18,7 @@ std::string_view plain_text(std::string_view content, size_t most_bytes) {
 
 std::string read_plain_text(const Path& path, size_t most_bytes) {
   const Bytes content = map_file(path);
-  try {
-    return std::string(plain_text(as_text(content), most_bytes));
-  } catch (const Error& failure) {
-    throw error("{}: {}", path.string(), failure.what());
-  }
+  return at_place(path.string(), [&] { return std::string(plain_text(as_text(content), most_bytes)); });
 }
 
 std::string_view take_line(std::string_view& text) {

@@ -3,7 +3,9 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,6 +27,26 @@ Error error(fmt::format_string<Args...> format, Args&&... args) {
 template <class... Args>
 Error usage_error(fmt::format_string<Args...> format, Args&&... args) {
   return Error(printable(fmt::vformat(format.get(), fmt::make_format_args(args...))), Error::Kind::Usage);
+}
+
+/// Runs `action`, and puts `place` in front of the message of any input error.
+template <class Action>
+auto at_place(const std::string& place, Action action) {
+  try {
+    return action();
+  } catch (const Error& failure) {
+    if (failure.kind() != Error::Kind::Input) throw;
+    throw Error(printable(place) + ": " + failure.what());
+  }
+}
+
+/// The number that all of `text` spells, if `Number` can hold it.
+template <class Number>
+std::optional<Number> number_in(std::string_view text) {
+  Number number{};
+  const char* end = text.data() + text.size();
+  const auto [stop, failure] = std::from_chars(text.data(), end, number);
+  return failure == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 
 std::string lower_case(std::string_view text);

@@ -1,7 +1,6 @@
 #include "bitwright/cli/one_flags.h"
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <cmath>
 
 #include "bitwright/base/text.h"
@@ -11,13 +10,9 @@ namespace {
 
 template <class T>
 T parse(const std::string& flag, const std::string& text, std::string_view noun) {
-  T value{};
-  const char* last = text.data() + text.size();
-  const auto [end, failure] = std::from_chars(text.data() + (text.starts_with('+') ? 1 : 0), last, value);
-  if (failure != std::errc{} || end != last || !std::isfinite(value)) {
-    throw usage_error("--{}: '{}' is not {}", flag, text, noun);
-  }
-  return value;
+  const std::optional<T> value = number_in<T>(text.substr(text.starts_with('+') ? 1 : 0));
+  if (!value || !std::isfinite(*value)) throw usage_error("--{}: '{}' is not {}", flag, text, noun);
+  return *value;
 }
 
 template <class T>

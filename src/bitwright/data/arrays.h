@@ -31,15 +31,4 @@ bool is_array_file(const Path& path);
 std::vector<Array> arrays_in(const Path& path);
 std::vector<Array> arrays_in(const NamedArrays& tensors);
 
-/// Runs `action`, and puts `place` in front of the message of any input error.
-template <class Action>
-auto at_place(const std::string& place, Action action) {
-  try {
-    return action();
-  } catch (const Error& failure) {
-    if (failure.kind() != Error::Kind::Input) throw;
-    throw Error(printable(place) + ": " + failure.what());
-  }
-}
-
 }  // namespace bitwright

@@ -1,6 +1,5 @@
 #include "bitwright/data/labels.h"
 
-#include <charconv>
 #include <cmath>
 
 #include "bitwright/base/csv.h"
@@ -44,12 +43,6 @@ std::vector<int64_t> from_arrays(const std::vector<Array>& arrays, const Samples
   return labels;
 }
 
-std::optional<double> number_in(std::string_view cell) {
-  double number = 0;
-  const auto [end, failure] = std::from_chars(cell.data(), cell.data() + cell.size(), number);
-  return failure == std::errc() && end == cell.data() + cell.size() ? std::optional(number) : std::nullopt;
-}
-
 struct Columns {
   char separator = ',';
   size_t header_line = 0;  ///< 0 if there is none.
@@ -70,12 +63,12 @@ Columns columns_of(std::string_view text) {
       const size_t file = column({"file", "filename", "file_name", "path", "image"});
       const Columns own{separator, rows.line(), file, column({"label", "class"})};
       if (std::max(own.file, own.label) < cells.size()) return own;
-      if (!plain && cells.size() == 2 && number_in(cells[1])) plain = Columns{separator};
+      if (!plain && cells.size() == 2 && number_in<double>(cells[1])) plain = Columns{separator};
     }
   }
   // As in the lists that come with ImageNet.
   for (CsvRows rows(text, ' '); !plain && rows.next();) {
-    if (rows.cells().size() == 2 && number_in(rows.cells()[1])) plain = Columns{' '};
+    if (rows.cells().size() == 2 && number_in<double>(rows.cells()[1])) plain = Columns{' '};
   }
   if (!plain) throw error("it has no header 'file,label', and no row of a file and a number");
   return *plain;
@@ -90,7 +83,7 @@ std::unordered_map<std::string, int64_t> table_in(std::string_view text, int64_t
     if (cells.empty() || rows.line() <= columns.header_line) continue;
     const std::string place = fmt::format("line {}", rows.line());
     const bool is_whole = cells.size() > std::max(columns.file, columns.label) && !cells[columns.file].empty();
-    const std::optional<double> number = is_whole ? number_in(cells[columns.label]) : std::nullopt;
+    const std::optional<double> number = is_whole ? number_in<double>(cells[columns.label]) : std::nullopt;
     if (!number && cells[0].starts_with('#')) continue;
     if (!number) {
       throw error("{}: '{:.80}' is not a file and the number of its class", place,

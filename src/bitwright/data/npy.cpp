@@ -1,7 +1,6 @@
 #include "bitwright/data/npy.h"
 
 #include <array>
-#include <charconv>
 #include <utility>
 
 #include "bitwright/data/fields.h"
@@ -49,8 +48,9 @@ Shape parse_shape(std::string_view text) {
     std::string_view digits = trim(part);
     if (digits.ends_with('L')) digits.remove_suffix(1);  // Written by Python 2.
     if (digits.empty()) continue;
-    const auto [end, failure] = std::from_chars(digits.begin(), digits.end(), shape.emplace_back());
-    if (failure != std::errc() || end != digits.end()) throw malformed();
+    const auto size = number_in<int64_t>(digits);
+    if (!size) throw malformed();
+    shape.push_back(*size);
   }
   return shape;
 }

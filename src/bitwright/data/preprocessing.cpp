@@ -1,7 +1,6 @@
 #include "bitwright/data/preprocessing.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "bitwright/base/text.h"
@@ -16,9 +15,8 @@ std::optional<Extent> parse_extent(std::string_view option, const std::string& t
   if (text.empty()) return std::nullopt;
   const std::vector<std::string> parts = split(lower_case(text), 'x');
   const auto side = [&](std::string_view digits) {
-    int64_t size = 0;
-    const char* end = std::from_chars(digits.begin(), digits.end(), size).ptr;
-    if (parts.size() > 2 || end != digits.end() || size < 1 || size > kLongestSide) {
+    const int64_t size = number_in<int64_t>(digits).value_or(0);
+    if (parts.size() > 2 || size < 1 || size > kLongestSide) {
       throw usage_error("{} '{}' is not a size; give N or HxW, from 1 to {}", option, text, kLongestSide);
     }
     return size;

@@ -141,6 +141,10 @@ struct Graph {
   std::vector<ValueId> feeds(BodyId body = kMainBody) const;
   /// Null for kNone and for what is not a constant.
   const Tensor* constant(ValueId id) const { return id != kNone && values[id].data ? &values[id].data : nullptr; }
+  /// The same, but null unless it is float32.
+  const Tensor* float_constant(ValueId id) const {
+    return constant(id) != nullptr && values[id].data.dtype() == DType::Float32 ? &values[id].data : nullptr;
+  }
   /// The node's name, or its first output's where it has none.
   Label label(const Node& node) const;
   /// kNone if there is no such value. Takes linear time.

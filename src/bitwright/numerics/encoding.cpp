@@ -122,7 +122,7 @@ float Scheme::storable(float scale) const {
 int64_t Scheme::lowest() const { return (is_signed(type) ? -highest() - 1 : 0) + (narrow ? 1 : 0); }
 
 int64_t Scheme::highest() const {
-  return std::numeric_limits<int64_t>::max() >> (63 - bits + (is_signed(type) ? 1 : 0));
+  return std::numeric_limits<int64_t>::max() >> std::max(63 - bits + (is_signed(type) ? 1 : 0), 0);
 }
 
 Range Encoding::steps(size_t block) const {

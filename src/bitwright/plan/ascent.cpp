@@ -1,6 +1,7 @@
 #include "bitwright/plan/ascent.h"
 
 #include <set>
+#include <tuple>
 
 namespace bitwright {
 namespace {
@@ -24,7 +25,11 @@ struct Totals {
 class Climber {
  public:
   Climber(const TradeOff& model, const Prices& prices)
-      : model_(model), prices_(prices), at_(model.sites.size()), noises_of_(model.sites.size()) {
+      : model_(model),
+        prices_(prices),
+        at_(model.sites.size()),
+        noises_of_(model.sites.size()),
+        offers_(model.noises.size()) {
     for (size_t index = 0; index < model.noises.size(); ++index) {
       for (const size_t site : sites_of(index)) noises_of_[site].push_back(index);
       first_bits_.push_back(bits_of(index));
@@ -39,16 +44,15 @@ class Climber {
 
   Ascent run() {
     Ascent ascent{{step_of({})}};
-    std::vector<std::vector<Offer>> offers(model_.noises.size());
-    for (size_t index = 0; index < offers.size(); ++index) offers[index] = offers_for(index);
-    while (const Offer* best = best_of(offers, ascent.ran_out_of_room)) {
+    for (size_t index = 0; index < offers_.size(); ++index) renew_offers(index);
+    while (const Offer* best = best_offer(ascent.ran_out_of_room)) {
       const Move move = best->move;
       now_.add(best->change, 1);
       for (const auto& [site, rung] : move) at_[site] = rung;
       ascent.steps.push_back(step_of(move));
-      for (const size_t index : noises_near(move)) offers[index] = offers_for(index);
+      for (const size_t index : noises_near(move)) renew_offers(index);
     }
-    for (size_t index = 0; index < offers.size(); ++index) ascent.last_errors.push_back(of_noise(index).error);
+    for (size_t index = 0; index < offers_.size(); ++index) ascent.last_errors.push_back(of_noise(index).error);
     return ascent;
   }
 
@@ -57,6 +61,8 @@ class Climber {
     Move move;
     Totals change;
   };
+  /// An offer's change of error for its cost, its noise, and its place among that noise's offers. The least is best.
+  using Rank = std::tuple<double, size_t, size_t>;
 
   const Rung& rung_of(size_t site) const { return model_.sites[site].rungs[at_[site]]; }
 
@@ -164,30 +170,35 @@ class Climber {
     return offers;
   }
 
-  const Offer* best_of(const std::vector<std::vector<Offer>>& all, bool& out_of_room) const {
+  Rank rank_of(size_t index, size_t place) const {
     constexpr double kNearlyFree = 1e-5;
-    const Offer* best = nullptr;
-    double best_worth = 0;
-    for (const std::vector<Offer>& offers : all) {
-      for (const Offer& offer : offers) {
-        const double worth =
-            -offer.change.error / std::max(cost_of(offer.change.time, offer.change.bytes), kNearlyFree);
-        if (worth <= best_worth || now_.quantized_weights + offer.change.quantized_weights < 1) continue;
-        if (offer.change.bytes > 0 && now_.bytes + offer.change.bytes - start_.bytes > prices_.most_added_bytes) {
-          out_of_room = true;
-          continue;
-        }
-        best = &offer;
-        best_worth = worth;
-      }
+    const Totals& change = offers_[index][place].change;
+    return {change.error / std::max(cost_of(change.time, change.bytes), kNearlyFree), index, place};
+  }
+
+  void renew_offers(size_t index) {
+    for (size_t place = 0; place < offers_[index].size(); ++place) ranking_.erase(rank_of(index, place));
+    offers_[index] = offers_for(index);
+    for (size_t place = 0; place < offers_[index].size(); ++place) ranking_.insert(rank_of(index, place));
+  }
+
+  const Offer* best_offer(bool& out_of_room) const {
+    for (const auto& [worth, index, place] : ranking_) {
+      const Offer& offer = offers_[index][place];
+      if (now_.quantized_weights + offer.change.quantized_weights < 1) continue;
+      const double added_bytes = now_.bytes + offer.change.bytes - start_.bytes;
+      if (offer.change.bytes <= 0 || added_bytes <= prices_.most_added_bytes) return &offer;
+      out_of_room = true;
     }
-    return best;
+    return nullptr;
   }
 
   const TradeOff& model_;
   Prices prices_;
   std::vector<size_t> at_;  ///< By site: its rung.
   std::vector<std::vector<size_t>> noises_of_;
+  std::vector<std::vector<Offer>> offers_;  ///< By noise.
+  std::set<Rank> ranking_;
   std::vector<int> first_bits_;  ///< By noise.
   Totals start_;
   Totals now_;

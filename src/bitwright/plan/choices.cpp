@@ -51,7 +51,7 @@ std::string flaw_of(const Value& value, const Stats& stats) {
   const auto found = stats.values.find(value.name);
   if (found == stats.values.end()) return "";
   const ValueStats& seen = found->second;
-  if (seen.count == 0) return fmt::format("no sample reached '{}'", value.name);
+  if (seen.count == 0) return fmt::format("{}'{}'", kUnreached, value.name);
   if (!seen.infinite_in.empty()) return fmt::format("'{}' is infinite for {}", value.name, seen.infinite_in);
   if (seen.range.magnitude() > kMaskMagnitude) return fmt::format("'{}' holds a mask's huge values", value.name);
   return "";
@@ -123,7 +123,7 @@ std::vector<std::string> avoid_unusable_values(Choices& choices, const Graph& gr
       throw error("{}, so it cannot be an integer input or output; leave its type as it is", flaws[id]);
     }
     const bool whole_body = !branches[id].empty();
-    const std::string reason = whole_body ? "no sample reached " + branches[id] : flaws[id];
+    const std::string reason = whole_body ? std::string(kUnreached) + branches[id] : flaws[id];
     choices.nodes[port.owner] = {std::string(kFloat), reason};
     if (!told.insert(reason).second) continue;
     if (branches[id].starts_with("the signature")) {
@@ -137,7 +137,7 @@ std::vector<std::string> avoid_unusable_values(Choices& choices, const Graph& gr
   }
   // All of such a body at once, or the next plan would find its other nodes and warn again.
   for (NodeId id = 0; id < graph.node_count(); ++id) {
-    const std::string reason = "no sample reached " + unreached[graph.nodes[id].body];
+    const std::string reason = std::string(kUnreached) + unreached[graph.nodes[id].body];
     if (told.contains(reason) && choices.nodes[id].quantized()) choices.nodes[id] = {std::string(kFloat), reason};
   }
   return warnings;

@@ -38,6 +38,9 @@ void select_layers(Choices& choices, const Graph& graph, const Graph& original, 
 std::map<ValueId, DType> select_types(const Graph& graph, const std::vector<ValueId>& ports,
                                       const std::vector<std::string>& rules);
 
+/// How the reason starts for which a node stays float that calibration has not seen.
+inline constexpr std::string_view kUnreached = "no sample reached ";
+
 /// Leaves in float each quantized node that reads or writes a value that was infinite, or that no sample reached.
 /// Returns a warning per value; none means that the plan can be fitted.
 std::vector<std::string> avoid_unusable_values(Choices& choices, const Graph& graph, const Plan& plan,

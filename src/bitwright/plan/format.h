@@ -42,6 +42,8 @@ struct Format {
   Retyping (*retyping)(const Graph& graph, const Node& node, DType type) = nullptr;
   /// The version that a file gives a node's op. Null if the format has none.
   int (*op_version)(const Graph& graph, const Node& node) = nullptr;
+
+  bool is_onnx() const { return name == "onnx"; }
 };
 
 }  // namespace bitwright

@@ -60,7 +60,7 @@ void prefer_float_outputs(Choices& choices, const Graph& graph, const Format& fo
 
 void serve_unreached(Choices& choices, const Choices& wanted, const Graph& graph, const Format& format,
                      const Target& target, const Stats& stats) {
-  const bool stores_weights = std::ranges::count(target.precisions, "w8", &Precision::name) > 0;
+  const bool stores_weights = target.has_precision("w8");
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (choices.nodes[id].quantized() || !wanted.nodes[id].quantized()) continue;
     const Traits traits = format.traits(graph, graph.nodes[id]);

@@ -106,11 +106,7 @@ Json parse_json(std::string_view content, size_t most_bytes) {
 
 Json read_json(const Path& path) {
   const Bytes content = map_file(path);
-  try {
-    return parse_json(as_text(content));
-  } catch (const Error& failure) {
-    throw error("{}: {}", path.string(), failure.what());
-  }
+  return at_place(path.string(), [&] { return parse_json(as_text(content)); });
 }
 
 }  // namespace bitwright

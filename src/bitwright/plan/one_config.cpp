@@ -44,11 +44,7 @@ void fill(Config& config, const Json& root) {
   if (!root.contains("layers") && !(config.default_dtype + config.default_granularity).empty()) return;
   if (!root.contains("layers") || !root["layers"].is_array()) throw error("it needs a list under \"layers\"");
   for (size_t i = 0; i < root["layers"].size(); ++i) {
-    try {
-      add_layer(config, root["layers"][i]);
-    } catch (const Error& failure) {
-      throw error("layers[{}]: {}", i, failure.what());
-    }
+    at_place(fmt::format("layers[{}]", i), [&] { add_layer(config, root["layers"][i]); });
   }
 }
 
@@ -89,11 +85,7 @@ LayerType layer_type(std::string_view dtype, std::string_view granularity, const
 Config read_config(const Path& path) {
   const Json root = read_json(path);
   Config config{.file = path.string(), .candidates = {{}}};
-  try {
-    fill(config, root);
-  } catch (const Error& failure) {
-    throw error("{}: {}", config.file, failure.what());
-  }
+  at_place(config.file, [&] { fill(config, root); });
   return config;
 }
 

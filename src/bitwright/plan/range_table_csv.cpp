@@ -1,7 +1,5 @@
 // Range tables as spreadsheets and people save them.
 #include <array>
-#include <charconv>
-
 #include "bitwright/base/csv.h"
 #include "bitwright/base/text.h"
 #include "bitwright/plan/range_table_forms.h"
@@ -52,10 +50,7 @@ std::optional<double> number_of(std::string_view cell) {
   if (text.starts_with(kMinus)) text.replace(0, kMinus.size(), "-");
   if (text.starts_with('+') && !text.starts_with("+-")) text.erase(0, 1);
   std::ranges::replace(text, ',', '.');
-  double number = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (failure != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
+  return number_in<double>(text);
 }
 
 /// As the mark in 1,234 or 1.234, which may be over a thousand.

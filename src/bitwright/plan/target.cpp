@@ -8,7 +8,7 @@ const Precision& Target::precision(const std::string& wanted) const {
   const auto alias = aliases.find(wanted);
   const auto found = std::ranges::find(precisions, alias == aliases.end() ? wanted : alias->second, &Precision::name);
   if (found != precisions.end()) return *found;
-  if ((wanted == "fp16" || wanted == "bf16") && std::ranges::count(precisions, "fp16-weights", &Precision::name) > 0) {
+  if ((wanted == "fp16" || wanted == "bf16") && has_precision("fp16-weights")) {
     throw error("the target {} cannot compute in {}; --precision fp16-weights stores the weights in 16 bits", name,
                 wanted);
   }

@@ -137,6 +137,10 @@ struct Target {
   /// What checks and times a result: the format's own runtime, or another where that is installed.
   enum class Runtime : uint8_t { Own, OpenVino } runtime = Runtime::Own;
 
+  /// Under that very name, not an alias.
+  bool has_precision(std::string_view wanted) const {
+    return std::ranges::count(precisions, wanted, &Precision::name) > 0;
+  }
   /// Throws, listing those that it has.
   const Precision& precision(const std::string& wanted) const;
   /// Null for an op with no integer kernel.

@@ -17,8 +17,7 @@ class HalfRunner final : public Runner {
     const Observer round = [&](const Probed& probed) {
       round_to_half(probed.values, types_[probed.index], probed.replacement.data());
     };
-    const Observation observation(round);
-    return session_.run(inputs);
+    return observing_with(round, [&] { return session_.run(inputs); });
   }
 
   std::string runtime() const override { return "simulated on " + session_.runtime(); }

@@ -36,4 +36,16 @@ class Observation {
   std::exception_ptr failure_;
 };
 
+/// Calls `run` under an Observation. If the observer throws, so does this, in place of the runtime's complaint.
+template <class Run>
+auto observing_with(const Observer& observer, Run run) {
+  const Observation observation(observer);
+  try {
+    return run();
+  } catch (const Error&) {
+    observation.rethrow();
+    throw;
+  }
+}
+
 }  // namespace bitwright

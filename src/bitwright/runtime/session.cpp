@@ -169,13 +169,7 @@ std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs) const {
 }
 
 void Session::observe(const std::vector<Tensor>& inputs, const Observer& observer) const {
-  Observation observation(observer);
-  try {
-    state_->run(inputs);
-  } catch (const Error&) {
-    observation.rethrow();
-    throw;
-  }
+  observing_with(observer, [&] { state_->run(inputs); });
 }
 
 std::string Session::runtime() const {

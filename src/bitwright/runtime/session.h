@@ -36,7 +36,7 @@ struct SessionOptions {
   bool integer_kernels = true;
   /// Puts each probe between its value and the nodes that read it. Such a session is only for observe().
   bool in_line = false;
-  /// With probes: the whole graph runs and returns its outputs. Call run() under an Observation (runtime/probes.h).
+  /// With probes: the whole graph runs and returns its outputs. Call run() from observing_with() (runtime/probes.h).
   bool keeps_outputs = false;
   /// For one run. Probes need 1, with which a run stays on its caller's thread.
   int threads = 1;

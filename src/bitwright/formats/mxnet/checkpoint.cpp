@@ -1,7 +1,5 @@
 #include "bitwright/formats/mxnet/checkpoint.h"
 
-#include <charconv>
-
 #include "bitwright/base/text.h"
 #include "bitwright/data/arrays.h"
 
@@ -14,10 +12,7 @@ std::optional<int64_t> epoch_of(const Path& file, const std::string& prefix) {
   if (suffix_of(file) != ".params") return std::nullopt;
   if (stem == prefix) return -1;
   if (!stem.starts_with(prefix + "-")) return std::nullopt;
-  uint32_t epoch = 0;
-  const char* end = stem.data() + stem.size();
-  const auto [stop, failure] = std::from_chars(stem.data() + prefix.size() + 1, end, epoch);
-  return stop == end && failure == std::errc() ? std::optional<int64_t>(epoch) : std::nullopt;
+  return number_in<uint32_t>(stem.substr(prefix.size() + 1));
 }
 
 Path newest_params(const Path& symbol_file) {

@@ -1,8 +1,6 @@
 #include "bitwright/formats/mxnet/settings.h"
 
 #include <algorithm>
-#include <charconv>
-
 #include "bitwright/base/text.h"
 
 namespace bitwright::mxnet_format {
@@ -10,16 +8,9 @@ namespace {
 
 constexpr int64_t kLargestInteger = int64_t{1} << 31;
 
-template <class T>
-std::optional<T> parse(std::string_view text) {
-  T value{};
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return failure == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
-}
-
 std::optional<int64_t> parse_integer(std::string_view text) {
   if (text.ends_with('L')) text.remove_suffix(1);  // Python 2 printed long integers so.
-  const auto value = parse<int64_t>(text);
+  const auto value = number_in<int64_t>(text);
   return value && *value >= -kLargestInteger && *value <= kLargestInteger ? value : std::nullopt;
 }
 
@@ -60,7 +51,7 @@ bool Settings::flag(const std::string& key, bool otherwise) const {
 }
 
 double Settings::number(const std::string& key, std::optional<double> otherwise) const {
-  const std::optional<double> value = has(key) ? parse<double>(text(key)) : otherwise;
+  const std::optional<double> value = has(key) ? number_in<double>(text(key)) : otherwise;
   if (!value) reject(key, "a number");
   return *value;
 }

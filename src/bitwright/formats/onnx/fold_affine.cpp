@@ -76,7 +76,7 @@ std::optional<Affine> batch_norm_affine(const Graph& graph, const Node& node, co
   if (layer.channel_axis != 1 || node.get<int64_t>("training_mode") != 0) return std::nullopt;
   std::vector<std::span<const float>> operands;
   for (size_t i = 1; i <= 4; ++i) {
-    const Tensor* operand = float_constant(graph, node.input(i));
+    const Tensor* operand = graph.float_constant(node.input(i));
     if (operand == nullptr || operand->size() != layer.channels) return std::nullopt;
     operands.push_back(operand->values<float>());
   }
@@ -96,7 +96,7 @@ std::optional<Affine> affine_of(const Graph& graph, const Node& node, ValueId x,
   if (node.is("BatchNormalization")) return batch_norm_affine(graph, node, layer);
   const bool x_first = node.input(0) == x;
   if (!node.is("Mul") && !node.is("Add") && !node.is("Sub") && !(node.is("Div") && x_first)) return std::nullopt;
-  const auto numbers = per_channel(float_constant(graph, node.input(x_first ? 1 : 0)), layer);
+  const auto numbers = per_channel(graph.float_constant(node.input(x_first ? 1 : 0)), layer);
   if (!numbers) return std::nullopt;
 
   Affine affine(layer.channels);

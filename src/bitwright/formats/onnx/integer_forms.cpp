@@ -28,7 +28,7 @@ class Matcher {
 
   /// NaN unless it is a float constant of one element, which adds no axes to what it meets.
   float number(ValueId id) const {
-    const Tensor* data = float_constant(graph_, id);
+    const Tensor* data = graph_.float_constant(id);
     return data != nullptr && data->size() == 1 && data->rank() <= 1 ? data->values<float>()[0] : NAN;
   }
   bool is(ValueId id, double wanted) const { return std::abs(number(id) - wanted) <= 1e-4 * wanted; }
@@ -36,7 +36,7 @@ class Matcher {
   /// The computed and the constant operand of a node with two, in either order.
   std::pair<ValueId, ValueId> with_constant(const Node* node) const {
     for (const int i : {1, 0}) {
-      if (node != nullptr && float_constant(graph_, node->input(i)) != nullptr)
+      if (node != nullptr && graph_.float_constant(node->input(i)) != nullptr)
         return {node->input(1 - i), node->inputs[i]};
     }
     return {kNone, kNone};
@@ -164,7 +164,7 @@ Graph soften_masks(Graph graph, float value, std::vector<std::string>& notes) {
   const auto masks = [&](float x) { return x < std::min(kMask, value); };
   size_t count = 0;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
-    const Tensor* data = float_constant(graph, id);
+    const Tensor* data = graph.float_constant(id);
     if (data == nullptr || std::ranges::none_of(data->values<float>(), masks) || !only_masks(graph, uses, id)) continue;
     std::vector<float> softer = data->to_vector<float>();
     std::ranges::replace_if(softer, masks, value);

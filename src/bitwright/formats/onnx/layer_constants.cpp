@@ -64,8 +64,8 @@ std::optional<Quantized> find_quantized(const Graph& graph, const Uses& uses, Va
   if (quantize != nullptr && !same_parameters(graph, *quantize, *dequantize)) return std::nullopt;
 
   const Tensor* source =
-      quantize != nullptr ? float_constant(graph, quantize->input(0)) : graph.constant(dequantize->input(0));
-  const Tensor* scale = float_constant(graph, dequantize->input(1));
+      quantize != nullptr ? graph.float_constant(quantize->input(0)) : graph.constant(dequantize->input(0));
+  const Tensor* scale = graph.float_constant(dequantize->input(1));
   const Tensor* zero_point = graph.constant(dequantize->input(2));
   if (source == nullptr || source->rank() == 0 || source->size() == 0 || scale == nullptr) return std::nullopt;
   if (zero_point == nullptr ? dequantize->input(2) != kNone : zero_point->size() != scale->size()) return std::nullopt;
@@ -122,13 +122,13 @@ bool scale_quantized(Builder& builder, NodeId layer, const Quantized& weight, Ch
 }  // namespace
 
 std::optional<Shape> constant_shape(const Graph& graph, const Uses& uses, ValueId id) {
-  if (const Tensor* tensor = float_constant(graph, id)) return tensor->shape();
+  if (const Tensor* tensor = graph.float_constant(id)) return tensor->shape();
   const std::optional<Quantized> quantized = find_quantized(graph, uses, id);
   return quantized ? std::optional(quantized->source.shape()) : std::nullopt;
 }
 
 std::vector<float> constant_reals(const Graph& graph, const Uses& uses, ValueId id) {
-  if (const Tensor* tensor = float_constant(graph, id)) return tensor->to_vector<float>();
+  if (const Tensor* tensor = graph.float_constant(id)) return tensor->to_vector<float>();
   const Quantized quantized = find_quantized(graph, uses, id).value();
   const std::vector<int32_t> codes = quantized.codes();
   std::vector<float> reals(codes.size());
@@ -143,7 +143,7 @@ bool scale_weight(Builder& builder, const Uses& uses, NodeId layer, ChannelLayou
   if (std::ranges::all_of(factors, [](double factor) { return factor == 1; })) return true;
   const Graph& graph = builder.graph();
   const ValueId id = graph.nodes[layer].inputs[1];
-  const Tensor* weight = float_constant(graph, id);
+  const Tensor* weight = graph.float_constant(id);
   if (weight == nullptr)
     return scale_quantized(builder, layer, find_quantized(graph, uses, id).value(), layout, factors);
 

@@ -17,7 +17,7 @@ void lift_pair(Learned& learned, const Uses& uses, Node& dequantize) {
   const Graph& graph = learned.graph;
   ValueId from = dequantize.inputs[0];
   const std::optional<Encoding> encoding = encoding_of(graph, dequantize, from);
-  if (!encoding || encoding->scheme.granularity.blockwise() || float_constant(graph, dequantize.input(1)) == nullptr) {
+  if (!encoding || encoding->scheme.granularity.blockwise() || graph.float_constant(dequantize.input(1)) == nullptr) {
     return;
   }
   Range codes = Range::unbounded();

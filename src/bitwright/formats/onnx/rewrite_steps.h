@@ -32,9 +32,6 @@ Graph fold_affine(Graph graph);
 /// Layer, MaxPool, Relu -> layer, Relu, MaxPool, in which the Relu can fuse with the layer.
 Graph relu_before_pool(Graph graph);
 
-/// Null unless `id` is a float32 constant.
-const Tensor* float_constant(const Graph& graph, ValueId id);
-
 /// The node that writes `id`, if it is this standard op. Null otherwise, and for kNone.
 const Node* producer_if(const Graph& graph, const Uses& uses, ValueId id, std::string_view op);
 

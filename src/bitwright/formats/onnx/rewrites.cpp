@@ -21,11 +21,6 @@ Graph fold_into_layers(Graph graph) {
   return relu_before_pool(std::move(graph));
 }
 
-const Tensor* float_constant(const Graph& graph, ValueId id) {
-  const Tensor* tensor = graph.constant(id);
-  return tensor != nullptr && tensor->dtype() == DType::Float32 ? tensor : nullptr;
-}
-
 const Node* producer_if(const Graph& graph, const Uses& uses, ValueId id, std::string_view op) {
   const NodeId producer = id == kNone ? kNone : uses.producer(id);
   return producer != kNone && graph.nodes[producer].is(op) ? &graph.nodes[producer] : nullptr;

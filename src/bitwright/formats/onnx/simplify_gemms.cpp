@@ -32,7 +32,7 @@ void simplify_bias(Builder& builder, const Uses& uses, NodeId id) {
   const Graph& graph = builder.graph();
   Node& gemm = builder.graph().nodes[id];
   const float beta = gemm.get("beta", 1.0F);
-  const Tensor* bias = float_constant(graph, gemm.input(2));
+  const Tensor* bias = graph.float_constant(gemm.input(2));
   if (bias == nullptr && gemm.input(2) != kNone) return;
   if (beta != 1) gemm.erase("beta");
   if (bias == nullptr) return;

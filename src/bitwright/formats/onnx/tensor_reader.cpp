@@ -1,5 +1,3 @@
-#include <charconv>
-
 #include "bitwright/base/spill.h"
 #include "bitwright/base/text.h"
 #include "bitwright/formats/onnx/proto.h"
@@ -37,15 +35,14 @@ Bytes take_stored_inside(onnx::TensorProto& proto, DType dtype) {
   }
 }
 
-uint64_t number_in(const onnx::StringStringEntryProto& entry) {
+uint64_t byte_count_in(const onnx::StringStringEntryProto& entry) {
   const std::string& text = entry.value();
-  uint64_t number = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (failure != std::errc{} || end != text.data() + text.size()) {
+  const auto number = number_in<uint64_t>(text);
+  if (!number) {
     throw error("its external data has the {} '{}', which is no count of bytes; export the model again", entry.key(),
                 text);
   }
-  return number;
+  return *number;
 }
 
 }  // namespace
@@ -115,11 +112,7 @@ std::optional<Bytes> TensorReader::take_stored_apart(onnx::TensorProto& proto) {
   std::optional<Bytes> bytes;
   if (auto entry = raw_data_.extract(&proto)) bytes = std::move(entry.mapped());
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-    try {
-      bytes = external(proto);
-    } catch (const Error& failure) {
-      throw error("tensor '{}': {}", proto.name(), failure.what());
-    }
+    bytes = at_place(fmt::format("tensor '{}'", proto.name()), [&] { return external(proto); });
     proto.clear_data_location();
   }
   proto.clear_external_data();
@@ -132,8 +125,8 @@ Bytes TensorReader::external(const onnx::TensorProto& proto) {
   std::optional<uint64_t> length;
   for (const auto& entry : proto.external_data()) {
     if (entry.key() == "location") location = entry.value();
-    if (entry.key() == "offset") offset = number_in(entry);
-    if (entry.key() == "length") length = number_in(entry);
+    if (entry.key() == "offset") offset = byte_count_in(entry);
+    if (entry.key() == "length") length = byte_count_in(entry);
   }
   const Bytes& whole = file(location);
   const uint64_t size = whole.view.size();

@@ -20,12 +20,12 @@ void untie_constants(Graph& graph) {
   Builder builder(graph);
   for (Node& node : graph.nodes) {
     const bool copies = node.is("Identity") && !node.outputs.empty() && node.outputs[0] != kNone;
-    if (const Tensor* data = copies ? float_constant(graph, node.input(0)) : nullptr) {
+    if (const Tensor* data = copies ? graph.float_constant(node.input(0)) : nullptr) {
       graph.values[node.outputs[0]].set_data(*data);
       node.remove();
     }
     for (ValueId& input : node.inputs) {
-      const Tensor* data = float_constant(graph, input);
+      const Tensor* data = graph.float_constant(input);
       if (data == nullptr || data->rank() != 1) continue;
       const auto numbers = data->values<float>();
       const bool uniform = std::ranges::adjacent_find(numbers, std::not_equal_to()) == numbers.end();

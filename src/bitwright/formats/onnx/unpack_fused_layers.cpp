@@ -65,7 +65,7 @@ class Unpacker {
     enum : uint8_t { Ids, Segments, WordTable, PositionTable, SegmentTable, Gain, Offset, Mask, Positions };
     const bool counts = output(1) != kNone && uses.used(output(1));
     const bool has_segments = old_.input(Segments) != kNone;
-    if (float_constant(graph_, old_.input(WordTable)) == nullptr || old_.input(PositionTable) == kNone ||
+    if (graph_.float_constant(old_.input(WordTable)) == nullptr || old_.input(PositionTable) == kNone ||
         has_segments != (old_.input(SegmentTable) != kNone) || (counts && old_.input(Mask) == kNone)) {
       return;
     }
@@ -111,10 +111,10 @@ class Unpacker {
 
   /// The columns of the query, the key and the value; empty unless the weight and the bias are constants that fit.
   Shape projection_sizes(ValueId weight, ValueId bias) const {
-    const Tensor* matrix = float_constant(graph_, weight);
+    const Tensor* matrix = graph_.float_constant(weight);
     if (matrix == nullptr || matrix->rank() != 2) return {};
     const int64_t width = matrix->shape()[1];
-    const Tensor* row = float_constant(graph_, bias);
+    const Tensor* row = graph_.float_constant(bias);
     if (bias != kNone && (row == nullptr || row->shape() != Shape{width})) return {};
     Shape sizes = old_.get("qkv_hidden_sizes", Shape(3, width / 3));
     const bool fit = sizes.size() == 3 && std::ranges::min(sizes) > 0 && std::ranges::max(sizes) < width &&

@@ -10,11 +10,6 @@
 namespace bitwright::tflite_format {
 namespace {
 
-const Tensor* float_constant(const Graph& graph, ValueId id) {
-  const Tensor* data = graph.constant(id);
-  return data != nullptr && data->dtype() == DType::Float32 ? data : nullptr;
-}
-
 /// No tensor if the node is neither a reshape nor a valid TRANSPOSE.
 Tensor moved(const Graph& graph, const Node& node, const Tensor& data) {
   if (traits(graph, node).reshapes) {
@@ -31,7 +26,7 @@ Tensor moved(const Graph& graph, const Node& node, const Tensor& data) {
 
 /// An operand's number for each channel; empty unless it is constant, finite and the same over the image.
 std::vector<float> by_channel(const Graph& graph, ValueId operand, int64_t channels) {
-  const Tensor* data = float_constant(graph, operand);
+  const Tensor* data = graph.float_constant(operand);
   if (data == nullptr || data->rank() > 4) return {};
   if (data->size() != 1 && (data->size() != channels || data->shape().back() != channels)) return {};
   std::vector<float> numbers = data->to_vector<float>();
@@ -51,7 +46,7 @@ bool fold(Builder& builder, Node& layer, Node& next) {
   const std::vector<float> numbers = by_channel(graph, operand, own.output_channels);
   std::vector<float> bias = by_channel(graph, layer.input(2), own.output_channels);
   if (layer.input(2) == kNone) bias.resize(numbers.size());
-  if (numbers.empty() || bias.empty() || float_constant(graph, layer.inputs[1]) == nullptr) return false;
+  if (numbers.empty() || bias.empty() || graph.float_constant(layer.inputs[1]) == nullptr) return false;
 
   builder.enter(layer.body);
   const Label label = graph.label(layer);
@@ -77,7 +72,7 @@ bool fold(Builder& builder, Node& layer, Node& next) {
 void fold_moved_constants(Graph& graph) {
   const Uses uses(graph);
   for (Node& node : graph.nodes) {
-    const Tensor* data = float_constant(graph, node.input(0));
+    const Tensor* data = graph.float_constant(node.input(0));
     if (data == nullptr || node.outputs.size() != 1 || node.outputs[0] == kNone || uses.returned(node.outputs[0]))
       continue;
     Tensor result = moved(graph, node, *data);
