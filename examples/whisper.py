@@ -5,12 +5,15 @@ python examples/whisper.py whisper-int8/ --calibrate talk.wav interview.wav --te
 
 import argparse
 import json
+import os
 import re
 import tempfile
 import time
 import wave
 from pathlib import Path
 from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It would start as onnxruntime is imported.
 
 import numpy as np
 import onnxruntime
