@@ -1,10 +1,9 @@
 """Runs each `bitwright` command of the manual as it stands there, on small stand-ins for the files that it names."""
 
-import re
 import shlex
 import shutil
-from pathlib import Path
 
+import manual
 import mxnet_files
 import numpy as np
 import onnx
@@ -15,19 +14,18 @@ from nets import net, normal
 
 import bitwright
 
-ROOT = Path(__file__).parents[2]
 # These have tests of their own, or need a cluster or a GPU.
 ELSEWHERE = {"recipes.md", "pipelines.md", "scaling-out.md"}
 HUB_TOKENIZER = "--tokenizer Xenova/all-MiniLM-L6-v2"
 
 
 def commands(page):
-    script = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
+    script = "".join(manual.blocks(page, "sh"))
     lines = script.replace("\\\n", "").replace(HUB_TOKENIZER, "--tokenizer tokenizer.json").splitlines()
     return [shlex.split(line, comments=True) for line in lines if line.startswith("bitwright ")]
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.name not in ELSEWHERE]
+PAGES = [page for page in manual.PAGES if page.name not in ELSEWHERE]
 
 
 def write_onnx_models(folder):
