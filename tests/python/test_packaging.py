@@ -11,6 +11,7 @@ from pathlib import Path
 import onnx
 import pytest
 from bitwright._load import find_onnxruntime
+from manual import blocks, write_photo_model
 
 import bitwright
 
@@ -99,13 +100,26 @@ def test_another_cmake_project_can_use_the_library(prefix, model, samples_file, 
     assert b"missing.onnx" in failed.stderr
 
 
-def test_the_manuals_cpp_module_trains(prefix, native_environment, tmp_path):
-    (tmp_path / "main.cpp").write_text(re.search(r"```cpp\n(.*?)```", (ROOT / "docs/modules.md").read_text(), re.S)[1])
-    shutil.copy(Path(__file__).parent / "consumer/CMakeLists.txt", tmp_path)
-    output_of("cmake", "-GNinja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path, env=USERS_ENVIRONMENT)
-    output_of("cmake", "--build", tmp_path / "build")
+def build_example(page, prefix, folder):
+    [source] = blocks(ROOT / "docs" / page, "cpp")
+    [cmake] = blocks(ROOT / "docs/cpp.md", "cmake")
+    (folder / "main.cpp").write_text(source)
+    start = "cmake_minimum_required(VERSION 3.24)\nproject(app CXX)\nadd_executable(app main.cpp)\n"
+    (folder / "CMakeLists.txt").write_text(start + cmake)
+    output_of("cmake", "-GNinja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=folder, env=USERS_ENVIRONMENT)
+    output_of("cmake", "--build", folder / "build")
+    return folder / "build/app"
 
-    printed = output_of(tmp_path / "build/consumer", env=native_environment)
+
+def test_the_manuals_cpp_program_quantizes(prefix, native_environment, tmp_path):
+    write_photo_model(tmp_path)
+
+    output_of(build_example("cpp.md", prefix, tmp_path), cwd=tmp_path, env=native_environment)
+    assert is_quantized(tmp_path / "model.int8.onnx")
+
+
+def test_the_manuals_cpp_module_trains(prefix, native_environment, tmp_path):
+    printed = output_of(build_example("modules.md", prefix, tmp_path), env=native_environment)
     assert list(map(float, printed.split())) == pytest.approx([0.5, 0.5, 0.25, 1], abs=0.01)
 
 
