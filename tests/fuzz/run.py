@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 TESTS = Path(__file__).parent.parent / "python"
-SEEDING_TESTS = ["bodies", "data_formats", "hard_cases", "mxnet", "one_rules", "range_tables", "replay", "to_onnx"]
+SEEDING_TESTS = ["bodies", "data_formats", "hard_cases_*", "mxnet", "one_rules", "range_tables", "replay", "to_onnx"]
 LARGEST_SEED = 16_000
 MOST_SEEDS = 400
 
@@ -64,7 +64,7 @@ def main():
     folder = given.fuzzer.parent / "fuzz"
     if not (folder / "corpora").exists():
         folder.mkdir(exist_ok=True)
-        tests = [TESTS / f"test_{name}.py" for name in SEEDING_TESTS]
+        tests = [file for name in SEEDING_TESTS for file in sorted(TESTS.glob(f"test_{name}.py"))]
         subprocess.run([sys.executable, "-m", "pytest", "-q", f"--basetemp={folder}/seeds", *tests], check=True)
         gather_seeds([folder / "seeds", TESTS / "stored", TESTS.parent.parent / "targets"], folder / "corpora")
     clean = [fuzz(given.fuzzer, parser, folder, given.seconds) for parser in given.parsers]

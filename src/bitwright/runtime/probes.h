@@ -3,6 +3,7 @@
 
 #include <exception>
 
+#include "bitwright/base/error.h"
 #include "bitwright/runtime/session.h"
 
 namespace bitwright {

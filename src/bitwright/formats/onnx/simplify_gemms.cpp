@@ -21,7 +21,7 @@ Tensor as_row(const Tensor& bias, int64_t columns) {
 
 void fold_alpha(Builder& builder, const Uses& uses, NodeId id) {
   Node& gemm = builder.graph().nodes[id];
-  const Tensor* weight = float_constant(builder.graph(), gemm.input(1));
+  const Tensor* weight = builder.graph().float_constant(gemm.input(1));
   const float alpha = gemm.get("alpha", 1.0F);
   if (weight == nullptr || alpha == 1) return;
   set_constant_input(builder, uses, {id, 1}, times(*weight, alpha));
