@@ -1,6 +1,7 @@
 #include "bitwright/algorithms/interface.h"
 
 #include <algorithm>
+
 #include "bitwright/base/text.h"
 #include "bitwright/ir/builder.h"
 #include "bitwright/ir/tidy.h"

@@ -44,7 +44,11 @@ void fill(Config& config, const Json& root) {
   if (!root.contains("layers") && !(config.default_dtype + config.default_granularity).empty()) return;
   if (!root.contains("layers") || !root["layers"].is_array()) throw error("it needs a list under \"layers\"");
   for (size_t i = 0; i < root["layers"].size(); ++i) {
-    at_place(fmt::format("layers[{}]", i), [&] { add_layer(config, root["layers"][i]); });
+    try {
+      add_layer(config, root["layers"][i]);
+    } catch (const Error& failure) {  // What is a wrong use as a flag is a wrong input in a file.
+      throw error("layers[{}]: {}", i, failure.what());
+    }
   }
 }
 

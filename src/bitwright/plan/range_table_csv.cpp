@@ -1,5 +1,6 @@
 // Range tables as spreadsheets and people save them.
 #include <array>
+
 #include "bitwright/base/csv.h"
 #include "bitwright/base/text.h"
 #include "bitwright/plan/range_table_forms.h"

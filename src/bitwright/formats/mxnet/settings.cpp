@@ -1,6 +1,7 @@
 #include "bitwright/formats/mxnet/settings.h"
 
 #include <algorithm>
+
 #include "bitwright/base/text.h"
 
 namespace bitwright::mxnet_format {
