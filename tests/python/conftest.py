@@ -11,9 +11,15 @@ import pytest
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Importing onnxruntime, as the tests do, would start its telemetry.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+SANITIZED = "libclang_rt" in os.environ.get("LD_PRELOAD", "")
 # These load their plug-ins in ways that a sanitizer's runtime breaks, so there they count as not installed.
-if "libclang_rt" in os.environ.get("LD_PRELOAD", ""):
+if SANITIZED:
     sys.modules.update(onert=None, openvino=None)
+
+
+def pytest_runtest_setup(item):
+    if SANITIZED and (mark := item.get_closest_marker("unsanitized")):
+        pytest.skip(f"under a sanitizer: {mark.args[0]}")
 
 
 @pytest.fixture

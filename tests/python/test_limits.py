@@ -14,6 +14,8 @@ import pytest
 from nets import PROGRAM, net, normal
 from tflite_models import Net
 
+pytestmark = pytest.mark.unsanitized("its shadow memory passes the cap")
+
 MEMORY = 1 << 30
 CPU_SECONDS = 10
 DOUBLING = " ".join(f"c{i + 1} = Concat<axis=0>(c{i}, c{i})" for i in range(40))

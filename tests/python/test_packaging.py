@@ -15,6 +15,8 @@ from manual import blocks, write_photo_model
 
 import bitwright
 
+pytestmark = pytest.mark.unsanitized("its build is not for installing")
+
 ROOT = Path(__file__).parents[2]
 BUILD = Path(bitwright.__file__).parents[2]
 USERS_ENVIRONMENT = {
