@@ -46,11 +46,11 @@ test-threads: build/threads/build.ninja .venv/test.stamp
 	$(call test_under,threads,tsan)
 
 # Runs the C++ tests of a preset, and then PYTEST in a Python that has loaded the sanitizer's runtime first.
-# Python leaks by design.
+# Python leaks by design, and Ray sets signal stacks of its own.
 define test_under
 "$(BIN)/cmake" --build build/$1 -j $(JOBS)
 BITWRIGHT_ONNXRUNTIME="$${BITWRIGHT_ONNXRUNTIME:-$(ONNXRUNTIME)}" "$(BIN)/ctest" --preset $1 -j $(JOBS)
-LD_PRELOAD="$(SANITIZERS)libclang_rt.$2-x86_64.so libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0 \
+LD_PRELOAD="$(SANITIZERS)libclang_rt.$2-x86_64.so libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0:use_sigaltstack=0 \
 	PYTHONPATH=$(CURDIR)/build/$1/python "$(BIN)/pytest" -n $(JOBS) $(PYTEST)
 endef
 

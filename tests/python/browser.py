@@ -30,6 +30,7 @@ class Browser:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
+            env=os.environ | {"LD_PRELOAD": ""},  # It does not start under a sanitizer.
         )
         self._unread, self._calls, self._session, self._events = b"", 0, {}, []
         target = self.call("Target.createTarget", url="about:blank")

@@ -103,6 +103,7 @@ def test_without_openvino_the_summary_says_whose_speed_it_is(proto, samples, mon
         bitwright.quantize(proto, samples, target="openvino", tune_speed=True)
 
 
+@pytest.mark.usefixtures("openvino")
 def test_learned_weights_past_the_pair_limit_are_kept_with_a_warning(tmp_path):
     trained = Trained()
     job = trained.job(tmp_path, residual(trained, most=127)).quantize("--target", "openvino", "--keep-failed")

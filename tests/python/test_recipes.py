@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import learned_models
@@ -101,6 +102,8 @@ def shell(script, folder):
 def test_the_commands_work(tmp_path, heading):
     if "vela " in SCRIPTS[heading] and not shutil.which("vela", path=PATH):
         pytest.skip("ethos-u-vela is not installed")
+    if heading == "OpenVINO" and not find_spec("openvino"):
+        pytest.skip("openvino is not installed")
     make_inputs, pattern = JOBS[heading]
     make_inputs(tmp_path)
     save_samples(tmp_path / "calib")

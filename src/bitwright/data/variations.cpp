@@ -1,5 +1,7 @@
 #include "bitwright/data/variations.h"
 
+#include <cmath>
+
 #include "bitwright/base/random.h"
 
 namespace bitwright {
@@ -24,33 +26,47 @@ std::optional<Picture> picture_of(const Sample& sample) {
   return {};
 }
 
-/// Where each index of an axis comes from after a shift of up to an eighth, with the edges reflected.
-std::vector<int64_t> shifted(int64_t size, bool mirrors, Random& random) {
-  const int64_t shift = static_cast<int64_t>(random.below(size / 4 + 1)) - size / 8;
-  std::vector<int64_t> sources;
+/// A place on an axis, `share` of the way from `index` to the next.
+struct Place {
+  int64_t index;
+  float share;
+};
+
+/// Where each index of an axis comes from after a zoom and a shift of up to an eighth, with the edges reflected.
+std::vector<Place> moved(int64_t size, float zoom, bool mirrors, Random& random) {
+  const auto last = static_cast<float>(size - 1);
+  const float centre = last * (0.375F + random.uniform() / 4);
+  const float step = (mirrors ? -1 : 1) * (0.9F + random.uniform() / 5) / zoom;
+  std::vector<Place> sources;
   for (int64_t i = 0; i < size; ++i) {
-    const int64_t source = std::abs(i + shift);
-    sources.push_back(std::min(source, 2 * (size - 1) - source));
+    const float source = std::abs(std::remainder(centre + (static_cast<float>(i) - last / 2) * step, 2 * last));
+    const int64_t index = std::min(static_cast<int64_t>(source), size - 2);
+    sources.push_back({index, source - static_cast<float>(index)});
   }
-  if (mirrors) std::ranges::reverse(sources);
   return sources;
 }
 
 /// Paints the rectangle between a random corner and `height` by `width` further with a moved `source`.
 void paint(std::span<float> canvas, const Picture& picture, const Tensor& source, int64_t height, int64_t width,
            Random& random) {
-  const std::vector<int64_t> rows = shifted(picture.rows, false, random);
-  const std::vector<int64_t> columns = shifted(picture.columns, random.below(2) == 0, random);
+  const float zoom = 0.7F + random.uniform() * 0.8F;
+  const std::vector<Place> rows = moved(picture.rows, zoom, false, random);
+  const std::vector<Place> columns = moved(picture.columns, zoom, random.below(2) == 0, random);
   const auto top = static_cast<int64_t>(random.below(picture.rows - height + 1));
   const auto left = static_cast<int64_t>(random.below(picture.columns - width + 1));
   const std::span<const float> pixels = source.values<float>();
-  for (int64_t plane = 0; plane < picture.outer; ++plane) {
+  for (int64_t plane = 0; plane < picture.outer * picture.inner; ++plane) {
     const auto at = [&](int64_t row, int64_t column) {
-      return ((plane * picture.rows + row) * picture.columns + column) * picture.inner;
+      return ((plane / picture.inner * picture.rows + row) * picture.columns + column) * picture.inner +
+             plane % picture.inner;
+    };
+    const auto along = [&](int64_t row, Place column) {
+      return std::lerp(pixels[at(row, column.index)], pixels[at(row, column.index + 1)], column.share);
     };
     for (int64_t row = top; row < top + height; ++row) {
+      const auto [above, share] = rows[row];
       for (int64_t column = left; column < left + width; ++column) {
-        std::copy_n(&pixels[at(rows[row], columns[column])], picture.inner, &canvas[at(row, column)]);
+        canvas[at(row, column)] = std::lerp(along(above, columns[column]), along(above + 1, columns[column]), share);
       }
     }
   }
