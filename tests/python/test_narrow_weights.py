@@ -62,6 +62,17 @@ def test_signed_codes_load_before_a_float_move(tmp_path, move, options):
     assert Job(tmp_path, model).quantize("--target", "onnxruntime-arm", *options.split()).snr(exact=True) > 14
 
 
+@pytest.mark.parametrize("target", ["onnxruntime", "onnxruntime-arm"])
+@pytest.mark.parametrize("between", ["Tanh", "Relu", "Identity"])
+def test_a_dense_layer_with_a_bias_is_not_merged_into_a_float_gemm(tmp_path, target, between):
+    text = f"""(float[1,5,32] x) => (float[1,5,32] y) {{
+        [first] a = MatMul(x, w1) b = Add(bias, a) c = {between}(b) y = MatMul(c, w2) }}"""
+    model = net(text, w1=(32, 32), bias=(32,), w2=(32, 32))
+    job = Job(tmp_path, model).quantize("--target", target, "--layer", "first=w4a8")
+    assert job.kernels()["Gemm"] == 0
+    assert job.snr(exact=True) > 14
+
+
 def test_the_check_does_not_saturate_where_the_device_does_not(tmp_path):
     text = "(float[1,64,4,4] x) => (float[1,16,4,4] y) { y = Conv(x, w) }"
     model = net(text, w=np.repeat(np.sign(normal(16, 32, 1, 1)), 2, axis=1))

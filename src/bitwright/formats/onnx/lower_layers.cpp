@@ -82,7 +82,7 @@ class LayerLowerer {
         is_packable(graph_.values[node.inputs[1]], traits.weight_axis)) {
       return lower_packed(node);
     }
-    if (out_.tuned() && is_static(input) && node.is("MatMul") && has_integer_kernel(node, traits)) {
+    if (out_.tuned() && is_static(input) && node.is("MatMul") && has_codes) {
       if (const NodeId sum = following_sum(node); sum != kNone && lower_static(node, sum, traits)) return;
     }
     // MatMul has transB only in a typed graph, and the runtime fuses no DequantizeLinear into a Gemm that has it.
@@ -252,7 +252,8 @@ class LayerLowerer {
                          data->shape() == Shape{traits.output_channels};
     if (bits_of(input.dtype) != 8) return false;
     // On x86 that kernel is slow for signed codes, which the runtime makes unsigned only behind a DequantizeLinear.
-    if (!is_bias || !out_.has("MatMulIntegerToFloat") || out_.target().exact_products || is_signed(input.dtype)) {
+    const bool fits = is_bias && has_integer_kernel(node, traits) && !is_signed(input.dtype);
+    if (!fits || !out_.has("MatMulIntegerToFloat") || out_.target().exact_products) {
       // A Gemm adds at most a matrix.
       if (graph_.values[bias].rank() <= 2 && !graph_.values[add.outputs.at(0)].encoding) graph_.nodes[sum].op = "Sum";
       return false;
