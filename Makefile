@@ -38,6 +38,8 @@ test-pip: build .venv/test.stamp
 	"$(BIN)/pytest" -m slow
 
 test-sanitize test-threads: export LD_LIBRARY_PATH = $(SANITIZERS)
+# ONNX Runtime's threads pass memory to each other in ways that the sanitizer cannot see.
+test-threads: export TSAN_OPTIONS = ignore_noninstrumented_modules=1
 
 test-sanitize: build/sanitize/build.ninja .venv/test.stamp
 	$(call test_under,sanitize,asan)
