@@ -206,6 +206,12 @@ def test_the_verifier_refuses_files_for_the_cpu(tmp_path, options, rule):
     assert rule in command("verify", job.out, "--target", "qnn", code=3).stdout
 
 
+def test_only_precisions_that_can_be_chosen_are_suggested(tmp_path):
+    job = Job(tmp_path, residual_net())
+    with pytest.raises(bitwright.Error, match="choose one of int8, int16, uint8, w5a8, w6a8, w7a8, or another target"):
+        bitwright.quantize(job.model, job.data, target="qnn", precision="fp16")
+
+
 @pytest.mark.parametrize(
     ("result", "text", "rule"),
     [

@@ -163,8 +163,7 @@ Device device_for(const Recipe& recipe) {
 std::shared_ptr<const Cluster> cluster_for(const Recipe& recipe, Device device) {
   if (recipe.ray.empty()) return nullptr;
   if (adapters.ray == nullptr) {
-    throw error(
-        "--ray needs the Python package of bitwright, with Ray; run pip install 'bitwright[ray]', and use its command");
+    throw error("--ray needs the Python package of bitwright; install it with its extra 'ray', and use its command");
   }
   return adapters.ray(recipe.ray, static_cast<int>(recipe.threads), device == Device::Cuda);
 }

@@ -4,6 +4,7 @@
 
 #include "bitwright/base/files.h"
 #include "bitwright/base/text.h"
+#include "bitwright/plan/target.h"
 
 namespace bitwright {
 namespace {
@@ -103,8 +104,7 @@ std::vector<Option> make_options() {
   using enum Option::Form;
   constexpr unsigned kReadsData = Quantize | Calibrate | Compare | Run;
 
-  const Words precisions = {"int8", "uint8", "int16",   "w8a8", "w8a16", "w7a8",         "w6a8", "w5a8", "w4a8",
-                            "w3a8", "w2a8",  "dynamic", "w8",   "w4",    "fp16-weights", "fp16", "bf16"};
+  const Words precisions(kChoosablePrecisions.begin(), kChoosablePrecisions.end());
   Words layer_precisions = precisions;
   layer_precisions.insert(layer_precisions.end(), {"float", "fp32"});
   const Words port_types = {"float32", "float16", "bfloat16", "int8", "uint8", "int16", "uint16"};

@@ -17,8 +17,8 @@ Tokenizer open_tokenizer(const std::string& name) {
   const TokenizerOpener opener = current_opener;
   if (opener == nullptr) {
     throw error(
-        "this native program has no tokenizers; run pip install 'bitwright[text]' and use that bitwright command, or "
-        "give token ids in an .npz file");
+        "this native program has no tokenizers; install the Python package with its extra 'text' and use that "
+        "bitwright command, or give token ids in an .npz file");
   }
   return at_place("--tokenizer " + name, [&] { return opener(name); });
 }

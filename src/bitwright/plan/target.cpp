@@ -13,7 +13,9 @@ const Precision& Target::precision(const std::string& wanted) const {
                 wanted);
   }
   std::vector<std::string> names;
-  for (const Precision& own : precisions) names.push_back(own.name);
+  for (const Precision& own : precisions) {
+    if (std::count(kChoosablePrecisions.begin(), kChoosablePrecisions.end(), own.name) > 0) names.push_back(own.name);
+  }
   throw error("the target {} has no precision '{}'; choose one of {}, or another target", name, wanted, join(names));
 }
 

@@ -1,6 +1,7 @@
 // What a runtime can load and run fast. docs/targets.md describes the JSON form.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,6 +11,11 @@
 #include "bitwright/ir/graph.h"
 
 namespace bitwright {
+
+/// The names that options take. A target may have more, for its verifier or for its other precisions to refer to.
+inline constexpr std::array kChoosablePrecisions = {"int8", "uint8", "int16",        "w8a8", "w8a16", "w7a8",
+                                                    "w6a8", "w5a8",  "w4a8",         "w3a8", "w2a8",  "dynamic",
+                                                    "w8",   "w4",    "fp16-weights", "fp16", "bf16"};
 
 struct Precision {
   std::string name;
@@ -141,7 +147,7 @@ struct Target {
   bool has_precision(std::string_view wanted) const {
     return std::ranges::count(precisions, wanted, &Precision::name) > 0;
   }
-  /// Throws, listing those that it has.
+  /// Throws, listing those that the user can choose.
   const Precision& precision(const std::string& wanted) const;
   /// Null for an op with no integer kernel.
   const OpRule* rule(const Node& node) const;
